@@ -1,0 +1,1 @@
+"""Recipes, and the extractor that turns frames into codes."""

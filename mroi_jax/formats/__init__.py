@@ -1,0 +1,1 @@
+"""The files that users hand in and get back."""

@@ -1,0 +1,77 @@
+"""Hamming distances between packed codes.
+
+The plain form, `population_count(a ^ b).sum(-1)`, is ten times too slow on CPU: XLA splits a long
+reduction in two and stores what lies between. Both forms below keep every reduction short.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int32, UInt32
+
+from mroi_jax.errors import MroiError
+
+_LANES = 16  # The 32-bit words in one AVX-512 register.
+_ROWS_A_STEP = 32
+
+
+@jax.jit
+def hamming_distances(
+    queries: UInt32[Array, "queries words"], codes: UInt32[Array, "codes words"]
+) -> Int32[Array, "queries codes"]:
+    """Counts the bits by which each query differs from each code."""
+    check_codes(queries, codes)
+    if codes.shape[1] < _LANES:
+        return jax.lax.platform_dependent(
+            queries, codes, cpu=_short_codes_in_steps, default=_short_codes
+        )
+    return jax.lax.platform_dependent(queries, codes, cpu=_long_codes_folded, default=_plain)
+
+
+def check_codes(queries: jax.Array, codes: jax.Array) -> None:
+    """Raises unless both are tables of packed codes of one length."""
+    for name, table in (("queries", queries), ("codes", codes)):
+        if table.ndim != 2 or table.dtype != jnp.uint32:
+            raise MroiError(
+                f"{name} must be uint32 of shape (n, words), not {table.dtype} {table.shape}"
+            )
+    if queries.shape[1] != codes.shape[1]:
+        raise MroiError(f"queries have {queries.shape[1]} words but codes have {codes.shape[1]}")
+
+
+def _differing_bits(left: jax.Array, right: jax.Array) -> jax.Array:
+    return jax.lax.population_count(left ^ right).astype(jnp.int32)
+
+
+def _plain(queries: jax.Array, codes: jax.Array) -> jax.Array:
+    return _differing_bits(queries[:, None], codes[None]).sum(axis=-1, dtype=jnp.int32)
+
+
+def _long_codes_folded(queries: jax.Array, codes: jax.Array) -> jax.Array:
+    """Adds a code's registers lane by lane, which leaves only one register to reduce."""
+    counts = _differing_bits(queries[:, None], codes[None])
+    registers = [counts[..., word : word + _LANES] for word in range(0, codes.shape[1], _LANES)]
+    whole = [register for register in registers if register.shape[-1] == _LANES]
+    parts = [functools.reduce(jnp.add, whole), *registers[len(whole) :]]
+    return functools.reduce(jnp.add, [part.sum(axis=-1, dtype=jnp.int32) for part in parts])
+
+
+def _word_by_word(query: jax.Array, columns: jax.Array) -> jax.Array:
+    """A short code cannot fill a register, so the lanes run across codes instead."""
+    return functools.reduce(jnp.add, map(_differing_bits, query, columns))
+
+
+def _short_codes(queries: jax.Array, codes: jax.Array) -> jax.Array:
+    return jax.vmap(functools.partial(_word_by_word, columns=codes.T))(queries)
+
+
+def _short_codes_in_steps(queries: jax.Array, codes: jax.Array) -> jax.Array:
+    # The loop makes XLA store the transpose and the result. Fused into their neighbours, they
+    # are computed many times over, and without vector instructions.
+    columns = codes.T
+
+    def row(query: jax.Array) -> jax.Array:
+        return _word_by_word(query, columns).astype(jnp.int16)  # Half the memory to write.
+
+    return jax.lax.map(row, queries, batch_size=_ROWS_A_STEP).astype(jnp.int32)

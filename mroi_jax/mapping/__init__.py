@@ -1,0 +1,1 @@
+"""The map file, its index on the device, and localization."""

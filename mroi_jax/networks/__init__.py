@@ -1,0 +1,1 @@
+"""Flax Linen modules that return their layers by name."""

@@ -1,0 +1,114 @@
+"""DINOv2 (Oquab et al. 2023): a vision transformer over cells of 14x14 pixels.
+
+Products run at the precision of the weights. The residual stream, the norms and the softmax stay
+in float32.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from mroi_jax.kernels.products import product
+
+CELL_PIXELS = 14
+HEAD_WIDTH = 64
+MEAN_RGB = (0.485, 0.456, 0.406)
+STD_RGB = (0.229, 0.224, 0.225)
+
+
+def block_name(number: int) -> str:
+    """Blocks count from 1, as `hidden_states` does in `transformers`."""
+    return f"block{number}"
+
+
+class Linear(nn.Module):
+    features: int
+    dtype: np.dtype
+
+    @nn.compact
+    def __call__(self, tokens: Float[Array, "tokens inputs"]) -> Float[Array, "tokens features"]:
+        shape = (tokens.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, self.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return product("ti,io->to", tokens, kernel, self.dtype) + bias[None]
+
+
+class Block(nn.Module):
+    """One transformer block. All images' tokens form one matrix, for one large product a layer."""
+
+    dtype: np.dtype
+
+    @nn.compact
+    def __call__(
+        self, tokens: Float[Array, "tokens width"], images: int
+    ) -> Float[Array, "tokens width"]:
+        width = tokens.shape[-1]
+
+        normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
+        qkv = Linear(3 * width, self.dtype, name="qkv")(normed).astype(self.dtype)
+        attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH))
+        tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
+
+        normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
+        hidden = _gelu(Linear(4 * width, self.dtype, name="fc1")(normed))
+        return tokens + Linear(width, self.dtype, name="fc2")(hidden)
+
+
+def _attend(
+    qkv: Float[Array, "images tokens 3 heads head_width"],
+) -> Float[Array, "images tokens heads head_width"]:
+    queries, keys, values = qkv.transpose(2, 0, 3, 1, 4)
+    logits = product("ihqd,ihkd->ihqk", queries, keys, qkv.dtype) * HEAD_WIDTH**-0.5
+    weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    # Dividing after the product saves a pass over the larger table.
+    mixed = product("ihqk,ihkd->ihqd", weights, values, qkv.dtype)
+    return (mixed / weights.sum(axis=-1, keepdims=True)).transpose(0, 2, 1, 3)
+
+
+def _gelu(values: jax.Array) -> jax.Array:
+    # The exact GELU. jax.nn.gelu goes through erfc, which XLA expands to a longer formula.
+    return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
+
+
+class Dinov2(nn.Module):
+    """Returns the cells after the named blocks, without the class token or the final norm.
+
+    Attributes:
+        layers: Names such as "block9". Blocks after the last of them are not run.
+        depth: The number of that last block.
+        width: The values in a token: 384 for DINOv2-small.
+        dtype: The precision of the products' operands.
+    """
+
+    layers: tuple[str, ...]
+    depth: int
+    width: int
+    dtype: np.dtype
+
+    @nn.compact
+    def __call__(
+        self, images_rgb: Float[Array, "batch height width 3"]
+    ) -> dict[str, Float[Array, "batch rows columns channels"]]:
+        batch = len(images_rgb)
+        rows, columns = (side // CELL_PIXELS for side in images_rgb.shape[1:3])
+        mean, std = (np.float32([[[rgb]]]) * 255 for rgb in (MEAN_RGB, STD_RGB))
+        pixels = (images_rgb - mean) / std
+        patches = pixels.reshape(batch, rows, CELL_PIXELS, columns, -1).swapaxes(2, 3)
+        patches = patches.reshape(batch * rows * columns, -1)
+
+        cells = Linear(self.width, self.dtype, name="patches")(patches)
+        positions = self.param("positions", nn.initializers.zeros, (1, rows * columns, self.width))
+        class_token = self.param("class_token", nn.initializers.zeros, (1, 1, self.width))
+        cells = cells.reshape(batch, -1, self.width) + positions
+        tokens = jnp.concatenate([class_token.repeat(batch, axis=0), cells], axis=1)
+        tokens = tokens.reshape(-1, self.width)
+
+        outputs = {}
+        for name in map(block_name, range(1, self.depth + 1)):
+            tokens = Block(self.dtype, name=name)(tokens, batch)
+            if name in self.layers:
+                cells = tokens.reshape(batch, -1, self.width)[:, 1:]
+                outputs[name] = cells.reshape(batch, rows, columns, self.width)
+        return outputs

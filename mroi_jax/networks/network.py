@@ -1,0 +1,31 @@
+"""A Linen module paired with its weights."""
+
+from typing import Any
+
+from flax import linen as nn
+from flax import struct
+from jaxtyping import Array, Float
+
+
+@struct.dataclass
+class Network:
+    """A pretrained network as one pytree, so that its weights stay arguments of a `jit`.
+
+    Attributes:
+        module: Takes RGB values from 0 to 255, applies its own preprocessing, and returns
+            feature maps by layer name.
+        params: The weights of the layers that the module runs, and of no others.
+        digest: Identifies the source weights and the preprocessing, at any precision.
+        location: Where the user keeps the weights, or None for the published ones.
+    """
+
+    module: nn.Module = struct.field(pytree_node=False)
+    params: dict[str, Any] = struct.field(repr=False)
+    digest: str = struct.field(pytree_node=False)
+    location: str | None = struct.field(pytree_node=False)
+
+    def __call__(
+        self, images_rgb: Float[Array, "batch height width 3"]
+    ) -> dict[str, Float[Array, "batch rows columns channels"]]:
+        layers: Any = self.module.apply({"params": self.params}, images_rgb)
+        return layers

@@ -1,0 +1,139 @@
+"""Turns a DINOv2 checkpoint of `transformers` into a `Network`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.networks.dinov2 import CELL_PIXELS, MEAN_RGB, STD_RGB, Dinov2, block_name
+from mroi_jax.networks.network import Network
+from mroi_jax.pretrained.digest import weights_digest
+from mroi_jax.pretrained.hub import HubFile
+
+DINOV2_SMALL = HubFile(
+    repository="facebook/dinov2-small",
+    commit="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    filename="model.safetensors",
+    sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+)
+DINOV2_SMALL_DIGEST = "873d80414aedbb4000e9fc15f1c4f4b824af2ef4a6ce8914798bdcc1aa1dbba4"
+
+_WIDTH, _DEPTH, _POSITIONS_A_SIDE = 384, 12, 37
+_PATCHES = "embeddings.patch_embeddings.projection"
+
+Tensors = dict[str, np.ndarray]
+
+
+def load_dinov2(
+    weights: str | os.PathLike[str] | None,
+    *,
+    layers: tuple[str, ...],
+    image_size: tuple[int, int],
+    dtype: np.dtype,
+) -> Network:
+    """Loads DINOv2-small up to the last of `layers`, for images of one size.
+
+    `weights` is a folder that holds `model.safetensors`, that file itself, or None for the hub.
+    """
+    names = [block_name(number) for number in range(1, _DEPTH + 1)]
+    if unknown := [layer for layer in layers if layer not in names]:
+        raise MroiError(f"DINOv2 has no layer {unknown[0]}; choose from {names[0]} to {names[-1]}")
+    depth = max(names.index(layer) for layer in layers) + 1
+
+    location = None if weights is None else os.path.abspath(weights)
+    tensors = _read(DINOV2_SMALL.fetch() if location is None else Path(location))
+    params = _embedding(tensors, image_size, dtype)
+    for index in range(depth):
+        params[names[index]] = _block(tensors, f"encoder.layer.{index}", dtype)
+    return Network(
+        module=Dinov2(layers, depth, _WIDTH, dtype),
+        params=jax.device_put(params),
+        digest=weights_digest(tensors, preprocessing=f"rgb mean {MEAN_RGB} std {STD_RGB}"),
+        location=location,
+    )
+
+
+def _read(path: Path) -> Tensors:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    cure = f"pass --weights with a folder that holds the model.safetensors of {DINOV2_SMALL.repository}"
+    if path.is_dir():
+        path /= DINOV2_SMALL.filename
+    if not path.is_file():
+        raise MroiError(f"there are no weights at {path}; {cure}")
+    try:
+        tensors = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise MroiError(f"cannot read the weights {path} ({error}); {cure}") from error
+    found = {name: tensor.shape for name, tensor in tensors.items()}
+    if differences := found.items() ^ _expected_shapes().items():
+        raise MroiError(f"{path} is not DINOv2-small: see tensor {min(differences)[0]}; {cure}")
+    tensors = {name: tensor.astype(np.float32, copy=False) for name, tensor in tensors.items()}
+    if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+        raise MroiError(f"{path} is damaged: it holds values that are not finite; {cure}")
+    return tensors
+
+
+def _expected_shapes() -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {
+        "embeddings.cls_token": (1, 1, _WIDTH),
+        "embeddings.mask_token": (1, _WIDTH),
+        "embeddings.position_embeddings": (1, 1 + _POSITIONS_A_SIDE**2, _WIDTH),
+    }
+    weighted = {_PATCHES: (_WIDTH, 3, CELL_PIXELS, CELL_PIXELS), "layernorm": (_WIDTH,)}
+    for block in (f"encoder.layer.{index}" for index in range(_DEPTH)):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            weighted[f"{block}.attention.{name}"] = (_WIDTH, _WIDTH)
+        weighted[f"{block}.mlp.fc1"] = (4 * _WIDTH, _WIDTH)
+        weighted[f"{block}.mlp.fc2"] = (_WIDTH, 4 * _WIDTH)
+        for half in (1, 2):
+            weighted[f"{block}.norm{half}"] = (_WIDTH,)
+            shapes[f"{block}.layer_scale{half}.lambda1"] = (_WIDTH,)
+    for name, shape in weighted.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    return shapes
+
+
+def _embedding(tensors: Tensors, image_size: tuple[int, int], dtype: np.dtype) -> dict[str, Any]:
+    table = tensors["embeddings.position_embeddings"]
+    # PyTorch's bicubic filter has another sharpness than JAX's plain CUBIC, and never antialiases.
+    positions = jax.image.resize(
+        table[0, 1:].reshape(_POSITIONS_A_SIDE, _POSITIONS_A_SIDE, _WIDTH),
+        (image_size[0] // CELL_PIXELS, image_size[1] // CELL_PIXELS, _WIDTH),
+        jax.image.ResizeMethod.CUBIC_PYTORCH,
+        antialias=False,
+    )
+    # PyTorch's (out, channel, y, x) becomes one row for each (y, x, channel) of a patch.
+    kernel = tensors[f"{_PATCHES}.weight"].transpose(2, 3, 1, 0).reshape(-1, _WIDTH)
+    return {
+        "patches": {"kernel": kernel.astype(dtype), "bias": tensors[f"{_PATCHES}.bias"]},
+        "positions": np.asarray(positions).reshape(1, -1, _WIDTH),
+        "class_token": tensors["embeddings.cls_token"] + table[:, :1],
+    }
+
+
+def _block(tensors: Tensors, block: str, dtype: np.dtype) -> dict[str, Any]:
+    def linear(*names: str, layer_scale: str | None = None) -> Tensors:
+        """Joins layers that read the same input, and folds in the scale that follows them."""
+        weight = np.concatenate([tensors[f"{block}.{name}.weight"] for name in names])
+        bias = np.concatenate([tensors[f"{block}.{name}.bias"] for name in names])
+        if layer_scale:
+            scale = tensors[f"{block}.{layer_scale}.lambda1"]
+            weight, bias = weight * scale[:, None], bias * scale
+        return {"kernel": weight.astype(dtype).T, "bias": bias}
+
+    def norm(name: str) -> Tensors:
+        return {"scale": tensors[f"{block}.{name}.weight"], "bias": tensors[f"{block}.{name}.bias"]}
+
+    return {
+        "norm1": norm("norm1"),
+        "qkv": linear(*(f"attention.attention.{part}" for part in ("query", "key", "value"))),
+        "mix": linear("attention.output.dense", layer_scale="layer_scale1"),
+        "norm2": norm("norm2"),
+        "fc1": linear("mlp.fc1"),
+        "fc2": linear("mlp.fc2", layer_scale="layer_scale2"),
+    }
