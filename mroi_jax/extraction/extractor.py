@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from mroi_jax.kernels.resize import resize_area
 from mroi_jax.networks.network import Network
 
 ChannelOrder = Literal["rgb", "bgr"]
+Pixels = TypeVar("Pixels", jax.Array, np.ndarray)
 
 # A frame is blank if a thumbnail this small, in which sensor noise averages out, varies by
 # less than this many grey levels.
@@ -78,7 +79,7 @@ class Extractor:
         )
 
 
-def to_rgb(images: jax.Array, channel_order: ChannelOrder) -> jax.Array:
+def to_rgb(images: Pixels, channel_order: ChannelOrder) -> Pixels:
     """Reverses the channels of images that come in OpenCV's order."""
     if channel_order not in ("rgb", "bgr"):
         raise MroiError(f"channel_order must be rgb or bgr, not {channel_order!r}")

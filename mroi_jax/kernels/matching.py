@@ -17,9 +17,9 @@ from mroi_jax.kernels.hashing import WORD_BITS
 class LandmarkPairs(NamedTuple):
     """For each landmark of a query: its nearest in a place, and whether that one chose it too."""
 
-    partner: Int32[Array, "landmarks *places"]
-    distance: Real[Array, "landmarks *places"]
-    mutual: Bool[Array, "landmarks *places"]
+    partner: Int32[Array, " landmarks *places"]
+    distance: Real[Array, " landmarks *places"]
+    mutual: Bool[Array, " landmarks *places"]
 
 
 @jax.jit

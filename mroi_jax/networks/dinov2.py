@@ -93,7 +93,7 @@ class Dinov2(nn.Module):
     ) -> dict[str, Float[Array, "batch rows columns channels"]]:
         batch = len(images_rgb)
         rows, columns = (side // CELL_PIXELS for side in images_rgb.shape[1:3])
-        mean, std = (np.float32([[[rgb]]]) * 255 for rgb in (MEAN_RGB, STD_RGB))
+        mean, std = (np.array([[[rgb]]], np.float32) * 255 for rgb in (MEAN_RGB, STD_RGB))
         pixels = (images_rgb - mean) / std
         patches = pixels.reshape(batch, rows, CELL_PIXELS, columns, -1).swapaxes(2, 3)
         patches = patches.reshape(batch * rows * columns, -1)

@@ -60,7 +60,7 @@ def _read(path: Path) -> Tensors:
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
-    cure = f"pass --weights with a folder that holds the model.safetensors of {DINOV2_SMALL.repository}"
+    cure = f"pass --weights with a folder that holds {DINOV2_SMALL.repository}'s model.safetensors"
     if path.is_dir():
         path /= DINOV2_SMALL.filename
     if not path.is_file():

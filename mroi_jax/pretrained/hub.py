@@ -18,22 +18,11 @@ class HubFile:
 
     def fetch(self) -> Path:
         """Returns the checked copy in the hub's cache, downloading it if there is none."""
-        import huggingface_hub
+        from huggingface_hub import try_to_load_from_cache
 
-        try:
-            # Given a commit, the client answers from its cache without touching the network.
-            path = Path(
-                huggingface_hub.hf_hub_download(
-                    self.repository, self.filename, revision=self.commit
-                )
-            )
-        except Exception as error:  # The client lets its HTTP library's own errors through.
-            cause = error.strerror if isinstance(error, OSError) else None
-            raise MroiError(
-                f"cannot download {self.repository} from the Hugging Face hub "
-                f"({cause or type(error.__cause__ or error).__name__}); connect to the network "
-                f"once, or pass --weights with a folder that holds its {self.filename}"
-            ) from error
+        # hf_hub_download reads the cache too, but may contact the hub first.
+        cached = try_to_load_from_cache(self.repository, self.filename, revision=self.commit)
+        path = Path(cached if isinstance(cached, str) else self._download())
         with path.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != self.sha256:
                 raise MroiError(
@@ -41,3 +30,15 @@ class HubFile:
                     f"{path.resolve()} and it will be downloaded again"
                 )
         return path
+
+    def _download(self) -> str:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return hf_hub_download(self.repository, self.filename, revision=self.commit)
+        except Exception as error:  # The client lets its HTTP library's own errors through.
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise MroiError(
+                f"cannot download {self.repository} from the Hugging Face hub ({cause}); connect "
+                f"to the network once, or pass --weights with a folder holding its {self.filename}"
+            ) from error

@@ -1,0 +1,55 @@
+"""Visual place recognition in JAX: which known place does this image show?"""
+
+from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.evaluation.recall import Evaluation, evaluate_by_frame
+from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.extraction.recipes import Recipe, get_recipe
+from mroi_jax.formats.results import Match
+from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
+from mroi_jax.kernels.hamming import hamming_distances
+from mroi_jax.kernels.hashing import pack_signs, sign_lsh
+from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
+from mroi_jax.kernels.projection import gaussian_matrix, project
+from mroi_jax.kernels.resize import resize_area
+from mroi_jax.kernels.search import HammingIndex
+from mroi_jax.mapping.adding import Added
+from mroi_jax.mapping.building import build_map
+from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.mapping.ranking import DeviceMap, Ranking, localize_frames, rank_places
+from mroi_jax.mapping.store import Place
+
+__all__ = [
+    "Added",
+    "DeviceMap",
+    "Evaluation",
+    "Extractor",
+    "Features",
+    "HammingIndex",
+    "LandmarkPairs",
+    "Match",
+    "MroiError",
+    "Place",
+    "PlaceMap",
+    "Ranking",
+    "Recipe",
+    "UnreadableImageError",
+    "build_map",
+    "evaluate_by_frame",
+    "fuse_layers",
+    "gaussian_matrix",
+    "get_recipe",
+    "hamming_distances",
+    "l2_normalize",
+    "load_extractor",
+    "localize_frames",
+    "match_score",
+    "match_windows",
+    "mutual_nearest",
+    "pack_signs",
+    "project",
+    "rank_places",
+    "resize_area",
+    "sign_lsh",
+]

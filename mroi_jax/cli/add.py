@@ -1,0 +1,36 @@
+"""Add images to a map."""
+
+import argparse
+import contextlib
+from pathlib import Path
+
+from mroi_jax.cli import arguments as shared
+from mroi_jax.cli.console import LeftOut, counted, say, traverse_lines
+from mroi_jax.mapping.adding import Added
+from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.mapping.store import Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_map(parser)
+    shared.add_sources(parser)
+    shared.add_weights(parser)
+    parser.add_argument("--prefix", metavar="NAME", default="", help="start each name with NAME/")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    left_out = LeftOut()
+    with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
+        result = places.add(
+            arguments.sources, prefix=arguments.prefix, on_unreadable=left_out, progress=True
+        )
+    report_added(arguments.map, result)
+    return left_out.exit_status
+
+
+def report_added(path: Path, result: Added) -> None:
+    skipped = f" and skipped {result.skipped:,} already there" if result.skipped else ""
+    with contextlib.closing(Store(path)) as store:
+        say(f"Added {counted(result.added, 'place')}{skipped}. {path} now holds {store.count():,}:")
+        for line in traverse_lines(store.traverses()):
+            say(line)

@@ -1,0 +1,32 @@
+"""The arguments that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from mroi_jax.extraction.recipes import RECIPES
+
+
+def add_map(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("map", metavar="MAP", type=Path, help="the map file")
+
+
+def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None:
+    parser.add_argument(
+        "sources", metavar="SOURCE", nargs=count, help="an image, or a folder searched recursively"
+    )
+
+
+def add_recipe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipe", metavar="NAME", default="default", help=" or ".join(RECIPES))
+
+
+def add_weights(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights", metavar="PATH", help="a folder with the network's weights, to use no download"
+    )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1")
+    return int(text)

@@ -1,0 +1,33 @@
+"""Messages for the user, which go to standard error so that results can be piped."""
+
+import sys
+from collections.abc import Iterable
+
+from tqdm import tqdm
+
+from mroi_jax.errors import UnreadableImageError
+
+
+def say(message: str) -> None:
+    """Prints one line, above any progress bar, whatever characters a file name holds."""
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    tqdm.write(line, file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def traverse_lines(traverses: Iterable[tuple[str, int]]) -> list[str]:
+    return [f"  {name or '(single images)'}: {counted(n, 'place')}" for name, n in traverses]
+
+
+class LeftOut:
+    """Names each unreadable image while the others go on, and gives the exit status."""
+
+    def __init__(self) -> None:
+        self.exit_status = 0
+
+    def __call__(self, error: UnreadableImageError) -> None:
+        say(f"mroi: left out: {error}")
+        self.exit_status = 1

@@ -1,0 +1,87 @@
+"""Try the real pipeline on a synthetic street: no data needed."""
+
+import argparse
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mroi_jax.cli import arguments as shared
+from mroi_jax.cli.console import say
+from mroi_jax.cli.evaluate import describe
+from mroi_jax.errors import MroiError
+from mroi_jax.evaluation.ground_truth import FrameTolerance
+from mroi_jax.evaluation.pictures import draw_match
+from mroi_jax.evaluation.recall import RECALL_RANKS, evaluate
+from mroi_jax.evaluation.street import FRAME_SIZE, Street
+from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.formats.atomic import replacing
+from mroi_jax.formats.images import read_picture
+from mroi_jax.formats.results import Match
+from mroi_jax.mapping.place_map import PlaceMap
+
+_PLACES = 40
+_PAIRS_SHOWN = 4
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_recipe(parser)
+    shared.add_weights(parser)
+    parser.add_argument(
+        "--output", metavar="FILE.png", type=Path, default="mroi_demo.png", help="the picture"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.output.suffix.lower() != ".png":
+        raise MroiError(f"--output {arguments.output} is not a PNG; end its name with .png")
+    extractor = load_extractor(arguments.recipe, weights=arguments.weights)
+    with replacing(arguments.output) as draft, tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        say(f"Drawing {_PLACES} places by day, then by night from a shifted path...")
+        _save_street(folder)
+        say("Mapping the day and localizing the night...")
+        with PlaceMap.create(folder / "street.mroi", extractor) as places:
+            places.add(folder / "day")
+            answers = dict(places.query(folder / "night", max(RECALL_RANKS)))
+            truth = FrameTolerance(list(answers), [place.name for place in places.places()], 0)
+
+        rows = []
+        for query in list(answers)[:: _PLACES // _PAIRS_SHOWN]:
+            best = answers[query][0]
+            pair = [read_picture(folder / name, FRAME_SIZE) for name in (query, best.place)]
+            caption = _caption(query, best, truth.is_right(query, best.place))
+            rows.append(draw_match(extractor, pair[0].pixels_rgb, pair[1].pixels_rgb, caption))
+        Image.fromarray(np.vstack(rows)).save(draft, format="PNG")
+
+    command = _own_command()
+    print("This street is synthetic: its figures say that the pipeline runs, not how well.")
+    print(describe(evaluate(answers.items(), truth)))
+    print(f"A picture of the matches is in {arguments.output}")
+    print("\nNow with your own photos:")
+    print(f"  {command} build places.mroi FOLDER_OF_KNOWN_PLACES")
+    print(f"  {command} query places.mroi NEW_PHOTO_OR_FOLDER")
+    return 0
+
+
+def _save_street(folder: Path) -> None:
+    street = Street(_PLACES)
+    for traverse, frames in (("day", street.by_day()), ("night", street.by_night())):
+        (folder / traverse).mkdir()
+        for number, frame in enumerate(frames):
+            Image.fromarray(frame).save(folder / traverse / f"{number:02}.jpg", quality=90)
+
+
+def _caption(query: str, match: Match, is_right: bool) -> str:
+    verdict = f"{'right' if is_right else 'wrong'}, {'' if match.accepted else 'not '}accepted"
+    return f"Synthetic {query} matches {match.place}: {verdict}, confidence {match.confidence:.2f}"
+
+
+def _own_command() -> str:
+    """The README's first command leaves `mroi` in an environment that is not on the PATH."""
+    is_off_path = Path(sys.argv[0]).stem == "mroi" and not shutil.which("mroi")
+    return shlex.quote(sys.argv[0]) if is_off_path else "mroi"

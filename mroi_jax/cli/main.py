@@ -1,0 +1,75 @@
+"""Parses the command line, and turns a user's mistake into one line and an exit status."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import jax
+from absl import app, flags, logging
+from absl.flags import argparse_flags
+
+from mroi_jax.cli import add, build, demo, evaluate, info, query
+from mroi_jax.cli.console import say
+from mroi_jax.errors import MroiError
+
+_COMMANDS = {
+    "demo": demo,
+    "build": build,
+    "add": add,
+    "query": query,
+    "eval": evaluate,
+    "info": info,
+}
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"mroi: {message}; see `{self.prog} --help`\n")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Parses `argv`, whose first item is the program."""
+    parser = _Parser(prog="mroi", description="Says which known place an image shows.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, inherited_absl_flags=None
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser.parse_args(argv[1:])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Runs a parsed command and returns its exit status."""
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (MroiError, OSError) as error:
+        say(f"mroi: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("mroi: interrupted")
+        return 130
+    return status
+
+
+def main() -> None:
+    _keep_compiled_programs()
+    # absl would show the libraries' every retry and notice. `mroi -v 0 ...` brings them back.
+    flags.FLAGS.set_default("verbosity", logging.ERROR)
+    app.run(run, flags_parser=parse)
+
+
+def _keep_compiled_programs() -> None:
+    """Only the command does this: a library leaves `jax.config` to its caller."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(cache / "mroi_jax" / "xla"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

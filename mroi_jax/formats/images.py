@@ -1,0 +1,127 @@
+"""Decodes images and resizes them on the host, so that mixed sizes cost no compilation."""
+
+import contextlib
+import dataclasses
+import datetime
+import hashlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import UInt8
+from PIL import ExifTags, Image, ImageOps
+
+from mroi_jax.errors import MroiError, UnreadableImageError
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
+# A JPEG decodes quicker at 1/2, 1/4 or 1/8 scale. Keeping this many times the final size leaves
+# the area filter enough pixels to give nearly the same result.
+_DECODE_MARGIN = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    """An upright, resized image, with the digest of its source and the time it was taken."""
+
+    pixels_rgb: UInt8[np.ndarray, "height width 3"]
+    digest: bytes
+    time: str | None = None
+
+
+def read_picture(path: Path, size: tuple[int, int]) -> Picture:
+    """Reads an image file at `size` = (height, width)."""
+    with _naming_failures(path), path.open("rb") as file:
+        Image.open(file, formats=_FORMATS)  # Refuses a video or an archive before reading it all.
+        file.seek(0)
+        content = file.read()
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        exif = image.getexif()
+        is_sideways = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        stored_height, stored_width = size[::-1] if is_sideways else size
+        image.draft(None, (stored_width * _DECODE_MARGIN, stored_height * _DECODE_MARGIN))
+        time = _time_taken(exif)
+        ImageOps.exif_transpose(image, in_place=True)
+        pixels = _pixels(image)
+    return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), time)
+
+
+def file_digest(path: Path) -> bytes:
+    """The digest that `read_picture` would give, without decoding."""
+    with _naming_failures(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def array_digest(image: ArrayLike | Image.Image) -> bytes:
+    """The digest of an image that has no file."""
+    return hashlib.sha256(np.ascontiguousarray(_checked_pixels(image)).data).digest()
+
+
+def resize_array(
+    image: ArrayLike | Image.Image, size: tuple[int, int]
+) -> UInt8[np.ndarray, "height width 3"]:
+    """Resizes a caller's colour or grey image to `size` = (height, width)."""
+    return _resize(_checked_pixels(image), size)
+
+
+@contextlib.contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    # Pillow's decoders report damage with any of these.
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        if isinstance(error, Image.UnidentifiedImageError):
+            cause = "not a JPEG, PNG, WebP, TIFF, BMP or PGM image"
+        else:
+            cause = getattr(error, "strerror", None) or str(error)
+        raise UnreadableImageError(
+            f"cannot read {path} ({cause}); replace, convert or remove it"
+        ) from error
+
+
+def _time_taken(exif: Image.Exif) -> str | None:
+    """ISO 8601 local time, with its offset from UTC if the camera recorded one."""
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
+    if not (stamp := tags.get(ExifTags.Base.DateTimeOriginal)):
+        return None
+    offset = str(tags.get(ExifTags.Base.OffsetTimeOriginal, "")).strip(" :\0")
+    try:
+        return datetime.datetime.fromisoformat(str(stamp).replace(":", "-", 2) + offset).isoformat()
+    except ValueError:  # Cameras whose clock was never set write zeros or blanks.
+        return None
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips at 255. Many cameras fill only 10 or 12 of the 16 bits.
+        deep = np.asarray(image).clip(min=0)
+        return (deep >> max(int(deep.max()).bit_length() - 8, 0)).astype(np.uint8)
+    if image.mode == "F":
+        raise MroiError("its pixels are floats, whose range is unknown")
+    if image.mode == "P":
+        image = image.convert("RGBA")  # Straight to RGB, Pillow warns about transparency.
+    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        return _pixels(ImageOps.exif_transpose(image))
+    pixels = np.asarray(image)
+    is_image = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,)) and pixels.size
+    if pixels.dtype != np.uint8 or not is_image:
+        raise MroiError(
+            "an image must be uint8 of shape (height, width, 3) or (height, width), "
+            f"not {pixels.dtype} {pixels.shape}"
+        )
+    return pixels
+
+
+def _resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    height, width = size
+    if (pixels.shape[0] < height) != (pixels.shape[1] < width):
+        # OpenCV drops the area filter on both axes if either one grows.
+        pixels = cv2.resize(pixels, (width, pixels.shape[0]), interpolation=cv2.INTER_AREA)
+    pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels

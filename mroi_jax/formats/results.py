@@ -1,0 +1,42 @@
+"""Matches, and the CSV that carries them."""
+
+import csv
+import dataclasses
+from collections.abc import Iterable
+from typing import TextIO
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """One place that a query may show.
+
+    Attributes:
+        place: The place's name.
+        score: How well the landmarks match: 1 for equal images, near 0 for unrelated ones.
+        confidence: How far the score stands above those of wrong places.
+        accepted: Whether to act on this match. Only the best match can be accepted.
+        position: Where the place is, or None in a map without positions.
+    """
+
+    place: str
+    score: float
+    confidence: float
+    accepted: bool
+    position: tuple[float, ...] | None = None
+
+
+def write_matches(answers: Iterable[tuple[str, list[Match]]], stream: TextIO) -> None:
+    """Writes one row for each match of each named query, as the answers arrive."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(["query", "rank", "place", "score", "confidence", "accepted"])
+    for query, matches in answers:
+        for rank, match in enumerate(matches, start=1):
+            figures = (f"{match.score:.4f}", f"{match.confidence:.4f}", str(match.accepted).lower())
+            writer.writerow([_as_text(query), rank, _as_text(match.place), *figures])
+
+
+def _as_text(name: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula. With "./" it is the same path."""
+    return f"./{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name

@@ -1,0 +1,87 @@
+"""Finds the images in the sources that a user names, and gives each its name as a place."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mroi_jax.errors import MroiError
+
+Source = str | os.PathLike[str]
+
+# The last two are listed so that such photos are reported as unreadable, not silently left out.
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".heic", ".heif"}
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFile:
+    """An image on disk.
+
+    Attributes:
+        path: Where it is, from the root.
+        name: Its path from the parent of the folder given, or its file name if given alone.
+        frame: Its position among its folder's images, from 0, or None if given alone.
+    """
+
+    path: Path
+    name: str
+    frame: int | None
+
+
+def list_images(sources: Source | Iterable[Source], prefix: str = "") -> list[ImageFile]:
+    """Lists images and the contents of folders, in natural order. `prefix/` starts each name."""
+    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not sources:
+        raise MroiError("no source was given; name an image or a folder of images")
+    return [image for source in sources for image in _list_source(source, prefix)]
+
+
+def traverse_of(name: str) -> str:
+    """The folder part of a place's name, which names its traverse."""
+    return name.rpartition("/")[0]
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts 2 before 10, whatever the letter case."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _list_source(source: Source, prefix: str) -> list[ImageFile]:
+    if not os.path.exists(source):
+        raise MroiError(f"{source} does not exist; check the path of the image or folder")
+    # A link keeps the name that the user typed, but ".." must be followed as the system does it.
+    path = Path(source).resolve() if ".." in Path(source).parts else Path(source).absolute()
+    found: Iterable[tuple[Path, int | None]] = _walk(path, ()) if path.is_dir() else [(path, None)]
+    images = [
+        ImageFile(file, _name(prefix, file.relative_to(path.parent)), frame)
+        for file, frame in found
+    ]
+    if not images:
+        raise MroiError(
+            f"{source} holds no images; name a folder of JPEG, PNG, WebP, TIFF, BMP or PGM files"
+        )
+    return images
+
+
+def _name(prefix: str, relative: Path) -> str:
+    parts = [part for part in (*prefix.split("/"), *relative.parts) if part not in ("", ".")]
+    return os.fsencode("/".join(parts)).decode(errors="backslashreplace")
+
+
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[Path, int]]:
+    real = folder.resolve()
+    if real in ancestors:
+        return
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not entry.name.startswith(".")]
+    entries.sort(key=lambda entry: natural_key(entry.name))
+    files = (folder / entry.name for entry in entries if not entry.is_dir())
+    images = (file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
+    yield from ((image, frame) for frame, image in enumerate(images))
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, (*ancestors, real))

@@ -1,0 +1,89 @@
+"""Adds image files to a map."""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from mroi_jax.errors import UnreadableImageError
+from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.features import Features
+from mroi_jax.formats.batches import OnUnreadable, read_batches
+from mroi_jax.formats.images import file_digest
+from mroi_jax.formats.sources import ImageFile
+from mroi_jax.mapping.store import Place, Store, name_clash
+
+_PLACES_A_COMMIT = 64  # Each commit waits for the disk.
+
+
+@dataclasses.dataclass(frozen=True)
+class Added:
+    """How many images became places, and how many were in the map already."""
+
+    added: int
+    skipped: int
+
+
+def new_files(files: Sequence[ImageFile], known: dict[str, bytes]) -> tuple[list[ImageFile], int]:
+    """Returns the files still to add, and the number that repeat a place or an earlier file.
+
+    A name that stands for two different images raises here, before any long work.
+    """
+    digests = dict(known)
+    uses = collections.Counter(file.name for file in files)
+    new = []
+    for file in files:
+        digest = None
+        if file.name in digests or uses[file.name] > 1:
+            with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
+                digest = file_digest(file.path)
+        if digest is None or file.name not in digests:
+            new.append(file)
+        if digest is not None and digests.setdefault(file.name, digest) != digest:
+            raise name_clash(file.name)
+    return new, len(files) - len(new)
+
+
+def add_files(
+    store: Store,
+    extractor: Extractor,
+    files: Sequence[ImageFile],
+    *,
+    on_unreadable: OnUnreadable | None,
+    progress: bool,
+) -> Added:
+    """Commits as it goes, so the same call after an interruption does only the rest."""
+    files, skipped = new_files(files, store.digests(file.name for file in files))
+    batches = read_batches(
+        files,
+        extractor.recipe.image_size,
+        batch_size(),
+        on_unreadable=on_unreadable,
+        progress=progress,
+    )
+    added = 0
+    places: list[Place] = []
+    described: list[Features] = []
+    for batch in batches:
+        # Batches are full up to the last, so the padding all lies past the last place.
+        frames = [picture.pixels_rgb for _, picture in batch]
+        described.append(encode(extractor, frames, alone=len(files) == 1))
+        places += [
+            Place(file.name, picture.digest, file.path.parent, file.frame, picture.time)
+            for file, picture in batch
+        ]
+        if len(places) >= _PLACES_A_COMMIT:
+            added += store.append(places, _joined(described))
+            places, described = [], []
+    if places:
+        added += store.append(places, _joined(described))
+    return Added(added, skipped)
+
+
+def _joined(batches: list[Features]) -> Features:
+    joined: Features = jax.tree.map(lambda *fields: np.concatenate(fields), *batches)
+    return joined

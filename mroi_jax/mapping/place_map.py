@@ -1,0 +1,198 @@
+"""`PlaceMap`: the places that a user has seen, and the answer to "where is this?"."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+from PIL import Image
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.formats.batches import OnUnreadable, read_batches
+from mroi_jax.formats.images import array_digest, read_picture, resize_array
+from mroi_jax.formats.results import Match
+from mroi_jax.formats.sources import Source, list_images
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.mapping.adding import Added, add_files
+from mroi_jax.mapping.database import check_target, create_database
+from mroi_jax.mapping.index import LiveIndex, load_index
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.ranking import DeviceMap, landmarks_of, rank_candidates, shortlist_length
+from mroi_jax.mapping.store import Place, Store
+from mroi_jax.networks.precision import Precision
+from mroi_jax.pretrained.catalogue import NETWORKS
+
+
+class PlaceMap:
+    """A map file with its extractor. Get one from `create` or `open`, and close it after use.
+
+    Global codes stay on the device. Landmarks are read from the file, for the shortlist only.
+    """
+
+    def __init__(self, store: Store, extractor: Extractor) -> None:
+        self.extractor = extractor
+        self._store = store
+        self._index = LiveIndex(store)
+
+    @classmethod
+    def create(
+        cls,
+        path: str | os.PathLike[str],
+        extractor: Extractor | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> Self:
+        """Makes an empty map for `extractor`, or for the default recipe."""
+        path = Path(path)
+        check_target(path, overwrite=overwrite)
+        extractor = extractor or load_extractor()
+        create_database(path, Header.of(extractor), finished=True)
+        return cls(Store(path), extractor)
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        weights: str | os.PathLike[str] | None = None,
+        precision: Precision = "auto",
+    ) -> Self:
+        """Opens a map with the settings that it records. `weights` finds weights that moved."""
+        store = Store(Path(path))
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(store.close)
+            if not store.is_finished():
+                raise MroiError(f"{path} is unfinished; run its `mroi build` again to resume it")
+            extractor = _extractor_for(store, weights, precision)
+            on_failure.pop_all()
+        return cls(store, extractor)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._store.count()
+
+    def places(self) -> list[Place]:
+        """Every place, in the order added. A place's index here is its id in a `Ranking`."""
+        return self._store.places()
+
+    def add(
+        self,
+        sources: Source | Iterable[Source],
+        *,
+        prefix: str = "",
+        on_unreadable: OnUnreadable | None = None,
+        progress: bool = False,
+    ) -> Added:
+        """Adds images and folders, skipping those that are in the map under the same name.
+
+        An unreadable image raises, unless `on_unreadable` is given to receive its error.
+        """
+        files = list_images(sources, prefix)
+        return add_files(
+            self._store, self.extractor, files, on_unreadable=on_unreadable, progress=progress
+        )
+
+    def add_image(
+        self, image_rgb: ArrayLike | Image.Image, name: str, *, channel_order: ChannelOrder = "rgb"
+    ) -> Added:
+        """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
+        features = encode(self.extractor, [self._resized(image_rgb, channel_order)], alone=True)
+        added = self._store.append([Place(name, array_digest(image_rgb))], features)
+        return Added(added, skipped=1 - added)
+
+    def localize(
+        self,
+        image_rgb: ArrayLike | Image.Image | Source,
+        top_k: int = 1,
+        *,
+        channel_order: ChannelOrder = "rgb",
+    ) -> list[Match]:
+        """Returns the `top_k` best places for an image or its path, or as many as there are."""
+        if isinstance(image_rgb, str | os.PathLike):
+            frame = read_picture(Path(image_rgb), self.extractor.recipe.image_size).pixels_rgb
+        else:
+            frame = self._resized(image_rgb, channel_order)
+        return self._matches(encode(self.extractor, [frame], alone=True), top_k, queries=1)[0]
+
+    def query(
+        self,
+        sources: Source | Iterable[Source],
+        top_k: int = 1,
+        *,
+        on_unreadable: OnUnreadable | None = None,
+        progress: bool = False,
+    ) -> Iterator[tuple[str, list[Match]]]:
+        """Localizes images and folders in batches, yielding each image's name and matches."""
+        files = list_images(sources)  # Here, so that a wrong path raises before the first answer.
+        size = self.extractor.recipe.image_size
+
+        def answers() -> Iterator[tuple[str, list[Match]]]:
+            for batch in read_batches(
+                files, size, batch_size(), on_unreadable=on_unreadable, progress=progress
+            ):
+                frames = [picture.pixels_rgb for _, picture in batch]
+                features = encode(self.extractor, frames, alone=len(files) == 1)
+                matches = self._matches(features, top_k, queries=len(batch))
+                yield from zip((file.name for file, _ in batch), matches, strict=True)
+
+        return answers()
+
+    def to_device(self) -> DeviceMap:
+        """Copies the whole map to the device, for `localize_frames`, padded to a few sizes."""
+        index = load_index(self._store)
+        rows = np.arange(len(index.codes))
+        landmarks = self._store.landmarks(np.where(rows < int(index.count or 0), rows, NO_PLACE))
+        return DeviceMap(index, jax.device_put(landmarks))
+
+    def _resized(self, image: ArrayLike | Image.Image, channel_order: ChannelOrder) -> np.ndarray:
+        return to_rgb(resize_array(image, self.extractor.recipe.image_size), channel_order)
+
+    def _matches(self, features: Features, top_k: int, queries: int) -> list[list[Match]]:
+        """Answers the first `queries` of a batch; the rest are padding."""
+        recipe = self.extractor.recipe
+        assert features.global_code is not None
+        length = shortlist_length(recipe, min(top_k, max(len(self), 1)))
+        place_ids = self._index.nearest(features.global_code, length)
+        candidates = self._store.landmarks(np.asarray(place_ids))
+        ranking = rank_candidates(recipe, landmarks_of(features), candidates, place_ids)
+        fields = [field[:queries, :top_k].tolist() for field in jax.device_get(ranking)]
+        matches = []
+        for ids, *figures in zip(*fields, strict=True):
+            names = self._store.names(place_id for place_id in ids if place_id != NO_PLACE)
+            matches.append([Match(*row) for row in zip(names, *figures, strict=False)])
+        return matches
+
+
+def _extractor_for(
+    store: Store, weights: str | os.PathLike[str] | None, precision: Precision
+) -> Extractor:
+    header = store.header
+    if weights is None and header.weights_location is not None:
+        is_published = header.weights_digest == NETWORKS[header.recipe.network].published_digest
+        if os.path.exists(header.weights_location) or not is_published:
+            weights = header.weights_location
+    extractor = load_extractor(
+        header.recipe, weights=weights, precision=precision, projection=header.projection
+    )
+    if extractor.network.digest != header.weights_digest:
+        raise MroiError(
+            f"the weights {f'at {weights}' if weights else 'from the hub'} differ from those that "
+            f"built {store.path}; pass --weights with the map's own, or build the map again"
+        )
+    return extractor

@@ -1,0 +1,176 @@
+"""Reads and appends the places of a map file. Place ids count from 0, in the order added."""
+
+import dataclasses
+import functools
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.features import Features
+from mroi_jax.formats.sources import traverse_of
+from mroi_jax.mapping.database import Database
+from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, from_records, record_dtype, to_records
+
+_CHUNK = "SELECT codes FROM global_codes WHERE chunk = ?"
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """What a map knows about a place, besides its codes.
+
+    Attributes:
+        name: Unique in the map, such as "day_right/Image000.jpg".
+        digest: The SHA-256 of the image.
+        folder: Where the image was when it was added, or None for an array.
+        frame: Its position in its traverse. A new place without one gets the next.
+        time: When it was taken, in ISO 8601, if known.
+    """
+
+    name: str
+    digest: bytes
+    folder: Path | None = None
+    frame: int | None = None
+    time: str | None = None
+
+    @property
+    def traverse(self) -> str:
+        return traverse_of(self.name)
+
+
+def name_clash(name: str) -> MroiError:
+    return MroiError(
+        f"two different images would both be named {name}; "
+        "add the second with `mroi add --prefix NAME`"
+    )
+
+
+class Store(Database):
+    """The places in a map file. Every method is one short transaction."""
+
+    def count(self) -> int:
+        with self.transaction() as database:
+            return _count(database)
+
+    def is_finished(self) -> bool:
+        with self.transaction() as database:
+            return database.execute("SELECT finished FROM state").fetchone() == (1,)
+
+    def mark_finished(self) -> None:
+        with self.transaction(write=True) as database:
+            database.execute("UPDATE state SET finished = 1")
+
+    def places(self) -> list[Place]:
+        query = """SELECT places.name, digest, folder, frame, time
+            FROM places JOIN traverses ON traverses.id = traverse ORDER BY places.id"""
+        with self.transaction() as database:
+            rows = database.execute(query).fetchall()
+        return [Place(name, digest, _folder(folder), *rest) for name, digest, folder, *rest in rows]
+
+    def traverses(self) -> list[tuple[str, int]]:
+        """Each traverse's name and number of places."""
+        query = """SELECT traverses.name, COUNT(*)
+            FROM places JOIN traverses ON traverses.id = traverse GROUP BY traverse"""
+        with self.transaction() as database:
+            return database.execute(query).fetchall()
+
+    def digests(self, names: Iterable[str]) -> dict[str, bytes]:
+        """The digests of those of `names` that are in the map."""
+        with self.transaction() as database:
+            return {name: digest for name in names if (digest := _digest(database, name))}
+
+    def names(self, place_ids: Iterable[int]) -> list[str]:
+        with self.transaction() as database:
+            query = "SELECT name FROM places WHERE id = ?"
+            return [self._one(database, query, place_id) for place_id in place_ids]
+
+    def landmarks(self, place_ids: np.ndarray) -> Features:
+        """The landmarks of an array of places, in its shape. An id of -1 gives zeros."""
+        dtype = record_dtype(self.header.recipe)
+        unique_ids, where = np.unique(place_ids, return_inverse=True)
+        query = "SELECT record FROM landmarks WHERE place = ?"
+        with self.transaction() as database:
+            content = b"".join(
+                self._one(database, query, place_id) if place_id >= 0 else bytes(dtype.itemsize)
+                for place_id in unique_ids.tolist()
+            )
+        if len(content) != len(unique_ids) * dtype.itemsize:
+            raise self.damaged("landmarks of the wrong size")
+        return from_records(np.frombuffer(content, dtype)[where.reshape(place_ids.shape)])
+
+    def global_codes(self, first_chunk: int, rows: int) -> np.ndarray:
+        """`rows` codes from the start of a chunk on, with zeros past the last place."""
+        codes = np.zeros((rows, self.header.recipe.global_words), WORD)
+        with self.transaction() as database:
+            stored = min(rows, _count(database) - first_chunk * PLACES_A_CHUNK)
+            for chunk, start in enumerate(range(0, stored, PLACES_A_CHUNK), start=first_chunk):
+                content = self._one(database, _CHUNK, chunk)
+                part = codes[start : min(start + PLACES_A_CHUNK, stored)]
+                if len(content) < part.nbytes:
+                    raise self.damaged("global codes of the wrong size")
+                part[:] = np.frombuffer(content, WORD, part.size).reshape(part.shape)
+        return codes
+
+    def append(self, places: Sequence[Place], features: Features) -> int:
+        """Adds the places that are not yet in the map, all or none, and returns their number."""
+        records = to_records(self.header.recipe, features)
+        with self.transaction(write=True) as database:
+            first_id = _count(database)
+            added: list[int] = []
+            for index, place in enumerate(places):
+                # Looked up under the lock, since another writer may have been quicker.
+                known_digest = _digest(database, place.name)
+                if known_digest is None:
+                    _insert(database, first_id + len(added), place, records[index].tobytes())
+                    added.append(index)
+                elif known_digest != place.digest:
+                    raise name_clash(place.name)
+            self._extend_chunks(database, first_id, np.asarray(features.global_code, WORD)[added])
+        return len(added)
+
+    def _extend_chunks(self, database: sqlite3.Connection, next_id: int, codes: np.ndarray) -> None:
+        while len(codes):
+            chunk, used = divmod(next_id, PLACES_A_CHUNK)
+            part, codes = np.split(codes, [PLACES_A_CHUNK - used])
+            content = (self._one(database, _CHUNK, chunk) if used else b"") + part.tobytes()
+            database.execute("REPLACE INTO global_codes VALUES (?, ?)", (chunk, content))
+            next_id += len(part)
+
+    def _one(self, database: sqlite3.Connection, query: str, key: int) -> Any:
+        row = database.execute(query, (key,)).fetchone()
+        if row is None:
+            raise self.damaged("a place's data is missing")
+        return row[0]
+
+
+def _count(database: sqlite3.Connection) -> int:
+    # COUNT(*) would read the whole table.
+    return int(database.execute("SELECT COALESCE(MAX(id) + 1, 0) FROM places").fetchone()[0])
+
+
+def _digest(database: sqlite3.Connection, name: str) -> bytes | None:
+    row = database.execute("SELECT digest FROM places WHERE name = ?", (name,)).fetchone()
+    return row and row[0]
+
+
+@functools.lru_cache(maxsize=1)  # Consecutive places share a folder, and a Path is slow to make.
+def _folder(stored: bytes) -> Path | None:
+    return Path(os.fsdecode(stored)) if stored else None
+
+
+def _insert(database: sqlite3.Connection, place_id: int, place: Place, record: bytes) -> None:
+    key = (place.traverse, os.fsencode(place.folder or ""))
+    database.execute("INSERT OR IGNORE INTO traverses (name, folder) VALUES (?, ?)", key)
+    query = "SELECT id FROM traverses WHERE name = ? AND folder = ?"
+    (traverse,) = database.execute(query, key).fetchone()
+    frame = place.frame
+    if frame is None:
+        query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
+        (frame,) = database.execute(query, (traverse,)).fetchone()
+    row = (place_id, place.name, place.digest, traverse, frame, place.time)
+    database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?)", row)
+    database.execute("INSERT INTO landmarks VALUES (?, ?)", (place_id, record))
