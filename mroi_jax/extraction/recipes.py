@@ -106,8 +106,8 @@ _DINOV2_CELLS = Recipe(
     shortlist=64,
     window=3,
     # Both come from experiments/threshold.py.
-    background_prior=0.04,
-    threshold=0.06,
+    background_prior=0.057,
+    threshold=0.064,
 )
 
 RECIPES = {"default": _DINOV2_CELLS, _DINOV2_CELLS.name: _DINOV2_CELLS}

@@ -1,0 +1,46 @@
+"""Packs what `experiments.gpu` needs into under 60 MB, for a machine with no network.
+
+python -m experiments.gpu_bundle --bundle FOLDER
+
+The bundle holds bfloat16 weights, reduced Gardens Point frames, and a map and recall figures
+made from them on this machine's device.
+"""
+
+import json
+from pathlib import Path
+
+import jax.numpy as jnp
+from absl import flags
+from PIL import Image
+from safetensors.numpy import load_file, save_file
+
+import mroi_jax as mroi
+from experiments import common, recall
+from mroi_jax.formats.images import read_picture
+from mroi_jax.formats.sources import list_images
+from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
+
+BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's folder.", required=True)
+
+
+def main() -> None:
+    bundle = Path(BUNDLE.value)
+    for file in list_images(Path(common.DATA.value, "gardens_point")):
+        (bundle / file.name).parent.mkdir(parents=True, exist_ok=True)
+        frame = read_picture(file.path, mroi.get_recipe().image_size).pixels_rgb
+        Image.fromarray(frame).save(bundle / file.name, quality=92)
+    folder = common.WEIGHTS.value
+    tensors = load_file(Path(folder, DINOV2_SMALL.filename) if folder else DINOV2_SMALL.fetch())
+    halved = {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()}
+    save_file(halved, bundle / DINOV2_SMALL.filename)
+
+    flags.FLAGS["data"].value = str(bundle)
+    mroi.build_map(bundle / "map.mroi", common.gardens("day_right"), weights=bundle, overwrite=True)
+    recalls = recall.gardens_recall(mroi.load_extractor(weights=bundle))
+    (bundle / "recall.json").write_text(json.dumps(recalls))
+    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
+    print(f"{bundle}: {size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    common.run(main)
