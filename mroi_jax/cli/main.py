@@ -62,8 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def main() -> None:
     _keep_compiled_programs()
-    # absl would show the libraries' every retry and notice. `mroi -v 0 ...` brings them back.
-    flags.FLAGS.set_default("verbosity", logging.ERROR)
+    # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
+    flags.FLAGS.verbosity = logging.ERROR
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     app.run(run, flags_parser=parse)
 
 

@@ -8,6 +8,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
@@ -16,28 +17,32 @@ _LANES = 16  # The 32-bit words in one AVX-512 register.
 _ROWS_A_STEP = 32
 
 
-@jax.jit
 def hamming_distances(
     queries: UInt32[Array, "queries words"], codes: UInt32[Array, "codes words"]
 ) -> Int32[Array, "queries codes"]:
     """Counts the bits by which each query differs from each code."""
-    check_codes(queries, codes)
+    check_codes("codes", codes)
+    check_codes("queries", queries, words=codes.shape[1])
+    return _distances(queries, codes)
+
+
+def check_codes(name: str, table: jax.Array | np.ndarray, words: int | None = None) -> None:
+    """Raises unless `table` holds packed codes. Call it before `jit`, which cuts uint64 in half."""
+    if table.ndim != 2 or table.dtype != jnp.uint32:
+        raise MroiError(
+            f"{name} must be uint32 of shape (n, words), not {table.dtype} {table.shape}"
+        )
+    if words not in (None, table.shape[1]):
+        raise MroiError(f"{name} have {table.shape[1]} words, but the codes have {words}")
+
+
+@jax.jit
+def _distances(queries: jax.Array, codes: jax.Array) -> jax.Array:
     if codes.shape[1] < _LANES:
         return jax.lax.platform_dependent(
             queries, codes, cpu=_short_codes_in_steps, default=_short_codes
         )
     return jax.lax.platform_dependent(queries, codes, cpu=_long_codes_folded, default=_plain)
-
-
-def check_codes(queries: jax.Array, codes: jax.Array) -> None:
-    """Raises unless both are tables of packed codes of one length."""
-    for name, table in (("queries", queries), ("codes", codes)):
-        if table.ndim != 2 or table.dtype != jnp.uint32:
-            raise MroiError(
-                f"{name} must be uint32 of shape (n, words), not {table.dtype} {table.shape}"
-            )
-    if queries.shape[1] != codes.shape[1]:
-        raise MroiError(f"queries have {queries.shape[1]} words but codes have {codes.shape[1]}")
 
 
 def _differing_bits(left: jax.Array, right: jax.Array) -> jax.Array:

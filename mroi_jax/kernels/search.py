@@ -33,10 +33,9 @@ class HammingIndex:
 
     def __post_init__(self) -> None:
         if isinstance(self.codes, np.ndarray):
-            check_codes(self.codes, self.codes)  # Before JAX cuts uint64 words down to uint32.
+            check_codes("codes", self.codes)
             object.__setattr__(self, "codes", jnp.asarray(self.codes))
 
-    @functools.partial(jax.jit, static_argnames="top_k")
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int = 10
     ) -> tuple[Int32[Array, "queries top_k"], Int32[Array, "queries top_k"]]:
@@ -44,10 +43,14 @@ class HammingIndex:
 
         Ties go to the lower id. Past the last code, the id is -1 and the distance is 2**24.
         """
-        check_codes(queries, self.codes)
+        check_codes("codes", self.codes)
+        check_codes("queries", queries, words=self.codes.shape[1])
         if top_k < 1:
             raise MroiError(f"top_k must be at least 1, not {top_k}")
+        return self._search(queries, top_k)
 
+    @functools.partial(jax.jit, static_argnames="top_k")
+    def _search(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
         def nearest(query: jax.Array) -> tuple[jax.Array, jax.Array]:
             distances = hamming_distances(query[None], self.codes)[0]
             if self.count is not None:

@@ -67,6 +67,7 @@ def localize_frames(
 @functools.partial(jax.jit, static_argnames=("recipe", "top_k"))
 def rank_places(recipe: Recipe, places: DeviceMap, queries: Features, *, top_k: int = 1) -> Ranking:
     """Finds each query's shortlist by its global code, and orders it by landmark matching."""
+    assert queries.global_code is not None
     _, place_ids = places.index.search(queries.global_code, shortlist_length(recipe, top_k))
     candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
     ranking = rank_candidates(recipe, landmarks_of(queries), candidates, place_ids)

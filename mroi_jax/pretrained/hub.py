@@ -32,9 +32,11 @@ class HubFile:
         return path
 
     def _download(self) -> str:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
         try:
+            # Without a network this fails at once, where the download would retry for 25 seconds.
+            get_hf_file_metadata(hf_hub_url(self.repository, self.filename, revision=self.commit))
             return hf_hub_download(self.repository, self.filename, revision=self.commit)
         except Exception as error:  # The client lets its HTTP library's own errors through.
             cause = str(error.__cause__ or error).strip().partition("\n")[0]

@@ -1,0 +1,119 @@
+import csv
+import io
+import json
+
+import pytest
+from PIL import Image
+
+from mroi_jax.cli import main
+
+
+@pytest.fixture
+def mroi(capsys, tmp_path, monkeypatch):
+    """Runs a command in `tmp_path`, and returns its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        try:
+            status = main.run(main.parse(["mroi", *map(str, words)]))
+        except SystemExit as exit:
+            status = exit.code
+        output, messages = capsys.readouterr()
+        lines = [line for line in messages.splitlines() if line.strip() and "%|" not in line]
+        return status, output, lines
+
+    return run
+
+
+def test_build_add_info_query_and_eval(mroi, street, tmp_path):
+    status, output, messages = mroi("build", "m.mroi", street / "day")
+    assert (status, output, messages[-1]) == (0, "", "  day: 12 places")
+
+    status, output, _ = mroi("query", "m.mroi", street / "night", "--top_k", 2)
+    assert status == 0
+    assert output.startswith("query,rank,place,score,confidence,accepted\n")
+    rows = list(csv.DictReader(io.StringIO(output)))
+    assert [(row["query"], row["place"]) for row in rows[::2]] == [
+        (f"night/{n}.jpg", f"day/{n}.jpg") for n in range(12)
+    ]
+    assert {(row["rank"], row["accepted"]) for row in rows[1::2]} == {("2", "false")}
+    assert mroi("query", "m.mroi", street / "night", "--top_k=2", "--output=o.csv")[:2] == (0, "")
+    assert (tmp_path / "o.csv").read_text() == output
+
+    assert "Recall@1:  100.0%" in mroi("eval", "m.mroi", street / "night", "--tolerance", 0)[1]
+    result = json.loads(mroi("eval", "m.mroi", street / "night", "--tolerance", 1, "--json")[1])
+    assert (result["queries"], result["recall_percent"]["1"]) == (12, 100)
+
+    status, _, messages = mroi("add", "m.mroi", street, "--prefix", "again")
+    assert (status, messages[-1]) == (0, f"  again/{street.name}/night: 12 places")
+    assert json.loads(mroi("info", "m.mroi", "--json")[1])["places"] == 36
+    assert mroi("info", "m.mroi")[1].startswith("36 places")
+
+
+def test_settings_are_recorded_so_later_commands_need_no_flags(mroi, street):
+    settings = ["--layers", "Block2, block4", "--bits", 128, "--image_size", "70X112"]
+    assert mroi("build", "m.mroi", street / "day", *settings)[0] == 0
+    recipe = json.loads(mroi("info", "m.mroi", "--json")[1])["recipe"]
+    assert (recipe["layers"], recipe["image_size"]) == (["block2", "block4"], [70, 112])
+    assert "\n3.jpg,1,day/3.jpg," in mroi("query", "m.mroi", street / "day" / "3.jpg")[1]
+
+
+def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
+    (day_copy / "4.jpg").write_bytes((day_copy / "4.jpg").read_bytes()[:3000])
+    status, _, messages = mroi("build", "m.mroi", day_copy)
+    assert (status, messages[-1]) == (1, "  day: 11 places")
+    assert "4.jpg (image file is truncated" in messages[0]
+    status, output, messages = mroi("query", "m.mroi", day_copy)
+    assert (status, len(output.splitlines()), len(messages)) == (1, 12, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("build new.mroi nowhere", "nowhere does not exist"),
+        ("build new.mroi empty", "holds no images"),
+        ("build day.mroi day", "--overwrite"),
+        ("build day day", "name the map first"),
+        ("build nowhere/new.mroi day", "cannot write"),
+        ("build new.mroi day --recipe best", "unknown recipe"),
+        ("build new.mroi day --weights empty", "no weights at"),
+        ("build new.mroi day --image_size big", "height and width"),
+        ("build new.mroi day --bits 100", "multiple of 32"),
+        ("add new.mroi day", "there is no map"),
+        ("query day/0.jpg day", "is not a map"),
+        ("query day day", "is not a map"),
+        ("query nothing.mroi day", "is not a map"),
+        ("query day.mroi nowhere", "does not exist"),
+        ("query day.mroi day --top_k 0", "whole number"),
+        ("query day.mroi day --output day.mroi", "name a CSV file"),
+        ("query day.mroi day --output nowhere/o.csv", "cannot write"),
+        ("eval day.mroi day", "--tolerance"),
+        ("info cut.mroi", "damaged"),
+        ("demo --output day.mroi", "not a PNG"),
+        ("locate", "invalid choice"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(
+    mroi, day_map, day_copy, tmp_path, command, message
+):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "nothing.mroi").touch()
+    (tmp_path / "cut.mroi").write_bytes(day_map.read_bytes()[:20_000])
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    before = files()
+    status, output, (line,) = mroi(*command.split())
+    assert status != 0
+    assert output == ""
+    assert message in line
+    assert files() == before
+
+
+def test_demo(mroi, tmp_path):
+    status, output, _ = mroi("demo")
+    assert status == 0
+    assert float(output.split("Recall@1:")[1].split("%")[0]) >= 90
+    assert all(words in output for words in ("synthetic", "mroi build ", "mroi query "))
+    assert Image.open(tmp_path / "mroi_demo.png").width == 1280

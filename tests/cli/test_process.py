@@ -1,0 +1,97 @@
+"""What only a fresh process shows: imports, caches and downloads."""
+
+import http.server
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
+
+
+@pytest.fixture
+def hub(weights_folder):
+    """A stand-in for the hub on loopback. With `content` None, it drops every connection."""
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            server.requests.append(self.path)
+            if server.content is None:
+                return
+            self.send_response(200 if self.path.endswith(DINOV2_SMALL.filename) else 404)
+            self.send_header("X-Repo-Commit", DINOV2_SMALL.commit)
+            self.send_header("ETag", DINOV2_SMALL.sha256)
+            self.send_header("Content-Length", len(self.body()))
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(self.body())
+
+        def body(self):
+            return (self.path.endswith(DINOV2_SMALL.filename) and server.content) or b""
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.content, server.requests = (weights_folder / DINOV2_SMALL.filename).read_bytes(), []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def query(hub, day_map, street, tmp_path):
+    """Runs `mroi query` as on a machine whose caches start empty."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "JAX_COMP"))}
+    environment |= {
+        "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
+    command = [sys.executable, "-m", "mroi_jax", "query", day_map, street / "night" / "6.jpg"]
+    return lambda: subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_the_second_run_needs_no_network_and_compiles_nothing(query, hub, tmp_path):
+    first = query()
+    assert "\n6.jpg,1,day/6.jpg," in first.stdout, first.stderr
+    programs = sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir())
+    assert programs
+    hub.content, hub.requests = None, []
+    second = query()
+    assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "")
+    assert hub.requests == []
+    assert sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir()) == programs
+
+
+def test_no_network_on_first_use_gets_one_line(query, hub):
+    hub.content = None
+    result = query()
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "cannot download facebook/dinov2-small" in line
+    assert "--weights" in line
+
+
+def test_a_damaged_download_is_refused(query, hub):
+    hub.content = hub.content[:-4] + bytes([hub.content[-4] ^ 1]) + hub.content[-3:]
+    result = query()
+    assert result.returncode == 1
+    assert "fails its checksum; delete" in result.stderr
+
+
+def test_importing_starts_no_backend_and_changes_no_setting():
+    script = """
+import sys, jax
+before = dict(jax.config.values)
+import mroi_jax
+assert {name: jax.config.values[name] for name in before} == before
+assert not {"torch", "huggingface_hub"} & set(sys.modules)
+jax.config.update("jax_num_cpu_devices", 3)  # Raises once a backend has started.
+print(len(jax.devices("cpu")))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "3\n", result.stderr

@@ -1,0 +1,122 @@
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import mroi_jax as mroi
+from mroi_jax.formats.images import read_picture, resize_array
+from tests import twins
+
+
+@pytest.fixture(scope="module")
+def frames(street):
+    paths = [street / "day" / "0.jpg", street / "night" / "5.jpg"]
+    return np.stack([read_picture(path, (360, 640)).pixels_rgb for path in paths])
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return mroi.load_extractor(precision="float32")
+
+
+def test_raw_frames_become_codes_inside_a_callers_jit(extractor, frames):
+    features = jax.jit(lambda extractor, images: extractor(images))(extractor, frames)
+    assert features.global_code.shape == (2, 128)
+    assert features.landmark_codes.shape == (2, 160, 8)
+    assert features.mask.shape == (2, 160)
+    assert features.mask.all()
+    np.testing.assert_array_equal(twins.unpack(features.landmark_codes), features.descriptors >= 0)
+    corners = np.asarray(features.boxes_xyxy)[1, [0, 1, -1]]
+    assert corners.tolist() == [[0, 0, 39, 35], [40, 0, 79, 35], [600, 324, 639, 359]]
+
+
+def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
+    small = np.stack([resize_array(frame, (140, 224)) for frame in frames])
+    layers = jax.jit(lambda network, x: network(x))(exact.network, small.astype(np.float32))
+    cells = [np.asarray(layers[f"block{n}"], np.float64) for n in (9, 11, 12)]
+    fused = twins.fuse_layers([x - x.mean(axis=-1, keepdims=True) for x in cells])
+    projected = (fused - fused.mean(axis=(1, 2), keepdims=True)) @ np.asarray(exact.projection)
+    coarse = np.stack([twins.resize_area(grid, (4, 4)).ravel() for grid in projected])
+
+    features = exact(small)
+    np.testing.assert_allclose(features.descriptors, projected.reshape(2, 160, 256), atol=1e-5)
+    assert (twins.unpack(features.global_code) != (coarse >= 0)).mean() < 0.001
+
+
+def test_codes_depend_on_neither_batch_nor_vmap_nor_channel_order(extractor, frames):
+    expected = extractor(frames).landmark_codes
+    for codes in (
+        np.stack([extractor(frame).landmark_codes for frame in frames]),
+        jax.vmap(extractor)(frames).landmark_codes,
+        extractor(frames[..., ::-1], channel_order="bgr").landmark_codes,
+    ):
+        assert twins.differing_share(codes, expected) < 0.01
+    assert twins.differing_share(extractor(frames[..., ::-1]).landmark_codes, expected) > 0.05
+
+
+def test_codes_match_across_precisions(exact, frames):
+    halved = mroi.load_extractor(precision="bfloat16")
+    assert halved.network.digest == exact.network.digest
+    assert (
+        0
+        < twins.differing_share(halved(frames).landmark_codes, exact(frames).landmark_codes)
+        < 0.02
+    )
+
+
+@pytest.mark.parametrize("traverse", ["day_left", "night_right"])
+def test_few_bits_differ_between_host_and_device_resizing(extractor, gardens, traverse):
+    paths = sorted((gardens / traverse).iterdir())[::100]
+    whole = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in paths])
+    reduced = np.stack([read_picture(path, (140, 224)).pixels_rgb for path in paths])
+    on_device, on_host = extractor(whole), extractor(reduced)
+    assert twins.differing_share(on_device.landmark_codes, on_host.landmark_codes) < 0.04
+    assert twins.differing_share(on_device.global_code, on_host.global_code) < 0.04
+
+
+@pytest.mark.parametrize("level", [0, 128, 255])
+@pytest.mark.parametrize("noise", [0, 6])
+def test_blank_frames_are_masked_and_finite(extractor, level, noise):
+    frames = np.random.default_rng(0).normal(level, noise, (2, 360, 640, 3))
+    features = extractor(frames.clip(0, 255).astype(np.uint8))
+    assert not features.mask.any()
+    assert np.isfinite(features.descriptors).all()
+
+
+def test_a_very_dark_frame_is_not_blank(extractor, frames):
+    assert extractor(frames // 16).mask.all()
+
+
+@pytest.mark.parametrize(
+    "images", [np.zeros((1, 9, 9, 3), np.float32), np.zeros((1, 3, 9, 9), np.uint8)]
+)
+def test_wrong_arrays_are_told_what_is_expected(extractor, images):
+    with pytest.raises(mroi.MroiError, match=r"uint8 of shape \(batch, height, width, 3\)"):
+        extractor(images)
+
+
+def test_other_settings_shape_the_codes_and_load_no_later_block(frames):
+    small = mroi.load_extractor(layers=["block2"], bits=64, image_size=(56, 70))
+    assert small(frames).landmark_codes.shape == (2, 20, 2)
+    assert "block2" in small.network.params
+    assert "block3" not in small.network.params
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"recipe": "best"}, "choose from default"),
+        ({"bits": 100}, "multiple of 32"),
+        ({"bits": 2048}, "at most 1152 bits"),
+        ({"image_size": (140, 220)}, "multiples of 14"),
+        ({"image_size": (28, 224)}, "from 42"),
+        ({"image_size": (1400, 1400)}, "at most"),
+        ({"layers": ["conv3"]}, "no layer conv3"),
+        ({"layers": "block9"}, "not the text"),
+        ({"layers": []}, "one or more"),
+        ({"precision": "half"}, "precision must be"),
+    ],
+)
+def test_wrong_settings_are_named(settings, message):
+    with pytest.raises(mroi.MroiError, match=message):
+        mroi.load_extractor(**settings)

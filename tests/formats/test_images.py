@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from mroi_jax import MroiError, UnreadableImageError
+from mroi_jax.formats.images import file_digest, read_picture, resize_array
+
+SIZE = (35, 56)
+
+
+@pytest.fixture
+def photo(street):
+    return Image.open(street / "day" / "3.jpg")
+
+
+def error_from(path, photo):
+    return abs(read_picture(path, SIZE).pixels_rgb.astype(int) - resize_array(photo, SIZE)).mean()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [
+        ("jpg", "CMYK"),
+        ("jpg", "L"),
+        ("png", "RGBA"),
+        ("png", "P"),
+        ("webp", "RGB"),
+        ("tif", "RGB"),
+        ("bmp", "RGB"),
+        ("pgm", "L"),
+    ],
+)
+def test_formats_and_modes_give_the_same_pixels(photo, tmp_path, suffix, mode):
+    photo.convert(mode).save(tmp_path / f"a.{suffix}")
+    assert error_from(tmp_path / f"a.{suffix}", photo.convert("L") if mode == "L" else photo) < 4
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_deep_grey_images_are_scaled_not_clipped(photo, tmp_path, bits):
+    grey = photo.convert("L")
+    Image.fromarray(np.asarray(grey).astype(np.uint16) << (bits - 8)).save(tmp_path / "a.png")
+    assert error_from(tmp_path / "a.png", grey) == 0
+
+
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [
+        (2, "FLIP_LEFT_RIGHT"),
+        (3, "ROTATE_180"),
+        (4, "FLIP_TOP_BOTTOM"),
+        (5, "TRANSPOSE"),
+        (6, "ROTATE_90"),
+        (7, "TRANSVERSE"),
+        (8, "ROTATE_270"),
+    ],
+)
+def test_exif_orientation_is_applied(photo, tmp_path, orientation, stored):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    photo.transpose(Image.Transpose[stored]).save(tmp_path / "a.jpg", exif=exif)
+    assert error_from(tmp_path / "a.jpg", photo) < 4
+
+
+@pytest.mark.parametrize(
+    ("stamp", "offset", "expected"),
+    [
+        ("2024:05:06 07:08:09", "+02:00", "2024-05-06T07:08:09+02:00"),
+        ("2024:05:06 07:08:09", "   :  ", "2024-05-06T07:08:09"),
+        ("0000:00:00 00:00:00", "", None),
+    ],
+)
+def test_time_and_digest(photo, tmp_path, stamp, offset, expected):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {0x9003: stamp, 0x9011: offset}
+    photo.save(tmp_path / "a.jpg", exif=exif)
+    picture = read_picture(tmp_path / "a.jpg", SIZE)
+    assert (picture.time, picture.digest) == (expected, file_digest(tmp_path / "a.jpg"))
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5])
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_cut_off_file_is_named(photo, tmp_path, suffix, kept):
+    path = tmp_path / f"cut.{suffix}"
+    photo.save(path)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(UnreadableImageError, match=f"cannot read .*cut.{suffix}"):
+        read_picture(path, SIZE)
+
+
+@pytest.mark.parametrize(
+    "array", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), np.zeros((0, 9), np.uint8), None]
+)
+def test_wrong_arrays_are_told_what_is_expected(array):
+    with pytest.raises(MroiError, match="must be uint8 of shape"):
+        resize_array(array, SIZE)

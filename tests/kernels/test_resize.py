@@ -1,0 +1,16 @@
+import jax
+import numpy as np
+import pytest
+
+import mroi_jax as mroi
+from mroi_jax.formats.images import resize_array
+from tests import twins
+
+
+@pytest.mark.parametrize("shape", [(90, 161), (14, 22), (5, 9), (7, 100), (100, 7), (1, 1)])
+def test_device_and_host_resizing_equal_the_twin(shape):
+    images = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), dtype=np.uint8)
+    expected = [twins.resize_area(image, (14, 22)) for image in images]
+    on_device = jax.vmap(lambda image: mroi.resize_area(image, (14, 22)))(images)
+    np.testing.assert_allclose(on_device, expected, atol=1e-3)
+    np.testing.assert_allclose(resize_array(images[0], (14, 22)), expected[0], atol=1.5)

@@ -1,0 +1,46 @@
+"""The file and the index at sizes that cross chunks and capacities, with random codes."""
+
+import contextlib
+
+import jax
+import numpy as np
+
+import mroi_jax as mroi
+from mroi_jax.mapping.database import create_database
+from mroi_jax.mapping.index import LiveIndex, capacity_for
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.store import Store
+from tests import twins
+
+
+def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
+    random, total, path = np.random.default_rng(0), 2300, tmp_path / "map.mroi"
+    features = mroi.Features(
+        twins.random_codes(random, total, 128),
+        twins.random_codes(random, total, 160, 8),
+        random.random((total, 160)) < 0.5,
+    )
+    create_database(path, Header.of(extractor), finished=True)
+    empty_size = path.stat().st_size
+    with contextlib.closing(Store(path)) as store:
+        index, count = LiveIndex(store), 0
+        for stop in (1, 255, 256, 257, 900, 1024, 1025, 1600, total):
+            ids = np.arange(max(count - 2, 0), stop)  # Two of them are there already.
+            places = [mroi.Place(f"walk/{id}.jpg", b"d" * 32) for id in ids]
+            assert (
+                store.append(places, jax.tree.map(lambda x, i=ids: x[i], features)) == stop - count
+            )
+            count = stop
+            asked = np.array([0, count - 1, *random.integers(count, size=6)])
+            assert index.nearest(features.global_code[asked], 1)[:, 0].tolist() == asked.tolist()
+            assert store.names(asked.tolist()) == [f"walk/{id}.jpg" for id in asked]
+            stored = store.landmarks(asked)
+            np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])
+            np.testing.assert_array_equal(stored.mask, features.mask[asked])
+    assert (path.stat().st_size - empty_size) / total <= 6500
+
+
+def test_capacities_are_few_and_tight():
+    counts = range(4096, 2**20, 97)
+    assert all(count <= capacity_for(count) <= 1.25 * count for count in counts)
+    assert len(set(map(capacity_for, counts))) <= 4 * 8 + 1

@@ -1,0 +1,47 @@
+"""Parity with PyTorch. Needs the `peers` extra; run it as `pytest tests/peers`."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import mroi_jax as mroi
+from experiments.common import read_frames
+from experiments.torch_default import TorchDefault
+from mroi_jax.formats.images import read_picture
+
+
+@pytest.mark.parametrize("size", [(140, 224), (224, 308), (518, 518)])
+def test_every_block_agrees_with_transformers_on_real_photos(data, size):
+    paths = ["gardens_point/day_left/Image050.jpg", "gardens_point/night_right/Image120.jpg"]
+    photos = np.stack([read_picture(data / path, size).pixels_rgb for path in paths])
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    pixels = (photos / 255 - transformers.image_utils.IMAGENET_DEFAULT_MEAN) / (
+        transformers.image_utils.IMAGENET_DEFAULT_STD
+    )
+    with torch.inference_mode():
+        inputs = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2)
+        expected = model(inputs, output_hidden_states=True).hidden_states
+
+    blocks = [f"block{number}" for number in range(1, 13)]
+    network = mroi.load_extractor(precision="float32", layers=blocks, image_size=size).network
+    layers = jax.jit(lambda network, x: network(x))(network, photos.astype(np.float32))
+    for name, tokens in zip(blocks, expected[1:], strict=True):
+        np.testing.assert_allclose(
+            layers[name].reshape(2, -1, 384), tokens[:, 1:], atol=1e-3, rtol=0
+        )
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_the_pytorch_baseline_gives_our_answers(extractor, street, batch):
+    day, night = (read_frames(street / name, (360, 640)) for name in ("day", "night"))
+    mirrored = np.concatenate([day[:, ::-1], day[:, :, ::-1]] * 3)  # Fills the shortlist.
+    places = mroi.DeviceMap.from_features(extractor(np.concatenate([day, mirrored])))
+    ours = mroi.localize_frames(extractor, places, night[:batch])
+    with torch.inference_mode():
+        ids, scores = TorchDefault(extractor, places, (360, 640), "cpu")(
+            torch.tensor(night[:batch])
+        )
+    np.testing.assert_array_equal(ids, ours.place_ids)
+    np.testing.assert_allclose(scores, ours.scores, atol=0.03)
