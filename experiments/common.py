@@ -106,5 +106,5 @@ def run(main: Callable[[], None], *packages: str) -> None:
         print(device, f"Python {platform.python_version()}", *versions, sep=", ")
         main()
 
-    flags.FLAGS.verbosity = logging.WARNING
+    flags.override_value(logging.VERBOSITY, logging.WARNING)
     app.run(with_preamble)

@@ -142,7 +142,7 @@ def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: n
 
 def main() -> None:
     bundle = Path(BUNDLE.value)
-    flags.FLAGS["data"].value = str(bundle)
+    flags.override_value(common.DATA, str(bundle))
     extractor = mroi.load_extractor(weights=bundle)
     check_recall(extractor, bundle)
 

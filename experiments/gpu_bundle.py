@@ -34,7 +34,7 @@ def main() -> None:
     halved = {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()}
     save_file(halved, bundle / DINOV2_SMALL.filename)
 
-    flags.FLAGS["data"].value = str(bundle)
+    flags.override_value(common.DATA, str(bundle))
     mroi.build_map(bundle / "map.mroi", common.gardens("day_right"), weights=bundle, overwrite=True)
     recalls = recall.gardens_recall(mroi.load_extractor(weights=bundle))
     (bundle / "recall.json").write_text(json.dumps(recalls))

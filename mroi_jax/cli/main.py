@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
 def main() -> None:
     _keep_compiled_programs()
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
-    flags.FLAGS.verbosity = logging.ERROR
+    flags.override_value(logging.VERBOSITY, logging.ERROR)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     app.run(run, flags_parser=parse)
 
