@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -65,6 +66,8 @@ def main() -> None:
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
     flags.override_value(logging.VERBOSITY, logging.ERROR)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     app.run(run, flags_parser=parse)
 
 

@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.sources, arguments.top_k, on_unreadable=left_out, progress=progress
         )
         with _opened(arguments.output) as stream:
-            write_matches(answers, stream)
+            if not write_matches(answers, stream):
+                raise SystemExit(1)  # Each failure has been named. Earlier results are kept.
     return left_out.exit_status
 
 
@@ -50,9 +51,11 @@ def _opened(path: Path | None) -> Iterator[TextIO]:
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES or looks_like_map(path):
         raise MroiError(f"--output {path} is a folder, an image or a map; name a CSV file")
     # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
-    is_stream = path.exists() and not path.is_file()
+    is_stream = str(path).startswith(("/dev/std", "/dev/fd/")) or (
+        path.exists() and not path.is_file()
+    )
     with (
         contextlib.nullcontext(path) if is_stream else replacing(path) as draft,
-        draft.open("w", encoding="utf-8", newline="") as stream,
+        draft.open("a", encoding="utf-8", newline="") as stream,
     ):
         yield stream

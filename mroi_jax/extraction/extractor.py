@@ -22,10 +22,10 @@ from mroi_jax.networks.network import Network
 ChannelOrder = Literal["rgb", "bgr"]
 Pixels = TypeVar("Pixels", jax.Array, np.ndarray)
 
-# A frame is blank if a thumbnail this small, in which sensor noise averages out, varies by
-# less than this many grey levels.
+# In a thumbnail this small, sensor noise averages out.
 _THUMBNAIL_SIZE = (20, 32)
-_BLANK_CONTRAST = 1.0
+_DETAIL_GREY_LEVELS = 1.0
+_LEAST_SHARE_OF_DETAIL = 0.1
 
 
 @struct.dataclass
@@ -107,6 +107,12 @@ def _cells(
 
 
 def _shows_something(pixels: Float[Array, "batch height width 3"]) -> Bool[Array, " batch"]:
-    """A network gives all blank frames the same pattern, so unmasked they would match well."""
-    thumbnails = resize_area(pixels, _THUMBNAIL_SIZE)
-    return thumbnails.std(axis=(1, 2)).max(axis=-1) >= _BLANK_CONTRAST
+    """A network gives all blank frames the same pattern, so unmasked they would match well.
+
+    Detail is a pixel's difference from its neighbours' mean. Vignetting has none, and a time
+    stamp covers too little of the frame.
+    """
+    small = resize_area(pixels, _THUMBNAIL_SIZE)
+    around = small[:, :-2, 1:-1] + small[:, 2:, 1:-1] + small[:, 1:-1, :-2] + small[:, 1:-1, 2:]
+    has_detail = abs(small[:, 1:-1, 1:-1] - around / 4).max(axis=-1) >= _DETAIL_GREY_LEVELS
+    return has_detail.mean(axis=(1, 2)) >= _LEAST_SHARE_OF_DETAIL

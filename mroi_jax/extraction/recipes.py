@@ -107,7 +107,7 @@ _DINOV2_CELLS = Recipe(
     window=3,
     # Both come from experiments/threshold.py.
     background_prior=0.057,
-    threshold=0.064,
+    threshold=0.065,
 )
 
 RECIPES = {"default": _DINOV2_CELLS, _DINOV2_CELLS.name: _DINOV2_CELLS}

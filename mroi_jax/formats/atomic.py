@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,13 @@ def replacing(path: Path) -> Iterator[Path]:
         ) from error
     try:
         yield draft
-        draft.replace(target)
+        replace_file(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace_file(new: Path, old: Path) -> None:
+    """Moves `new` over `old`, or over the file that it links to, keeping the permissions."""
+    if old.exists():
+        shutil.copymode(old, new)
+    new.replace(old.resolve())

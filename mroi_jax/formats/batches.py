@@ -15,7 +15,7 @@ from mroi_jax.formats.sources import ImageFile
 OnUnreadable = Callable[[UnreadableImageError], None]
 
 _MAX_THREADS = 8  # More only queue for the interpreter's lock.
-_SECONDS_BEFORE_PROGRESS = 2
+_FEWEST_FOR_PROGRESS = 30
 
 
 def read_batches(
@@ -33,7 +33,7 @@ def read_batches(
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     jobs = (pool.submit(read_picture, file.path, size) for file in files)
     ahead = collections.deque(itertools.islice(jobs, 2 * batch_size))
-    bar = tqdm(files, unit=" images", disable=not progress, delay=_SECONDS_BEFORE_PROGRESS)
+    bar = tqdm(files, unit=" images", disable=not progress or len(files) < _FEWEST_FOR_PROGRESS)
     batch = []
     try:
         for file in bar:

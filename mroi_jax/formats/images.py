@@ -12,11 +12,21 @@ import cv2
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import UInt8
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from mroi_jax.errors import MroiError, UnreadableImageError
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
+# What makes the stored pixels upright, by EXIF orientation.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 # A JPEG decodes quicker at 1/2, 1/4 or 1/8 scale. Keeping this many times the final size leaves
 # the area filter enough pixels to give nearly the same result.
 _DECODE_MARGIN = 2
@@ -43,7 +53,6 @@ def read_picture(path: Path, size: tuple[int, int]) -> Picture:
         stored_height, stored_width = size[::-1] if is_sideways else size
         image.draft(None, (stored_width * _DECODE_MARGIN, stored_height * _DECODE_MARGIN))
         time = _time_taken(exif)
-        ImageOps.exif_transpose(image, in_place=True)
         pixels = _pixels(image)
     return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), time)
 
@@ -70,8 +79,7 @@ def resize_array(
 def _naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
-    # Pillow's decoders report damage with any of these.
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # Pillow reports a damaged file with errors of many types.
         if isinstance(error, Image.UnidentifiedImageError):
             cause = "not a JPEG, PNG, WebP, TIFF, BMP or PGM image"
         else:
@@ -94,10 +102,17 @@ def _time_taken(exif: Image.Exif) -> str | None:
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
+    image.load()  # This turns a TIFF upright, and drops its tag.
+    # ImageOps.exif_transpose also rewrites the other tags, and fails if any one is malformed.
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is not None:
+        image = image.transpose(turn)
     if image.mode.startswith("I"):
-        # Pillow's own conversion clips at 255. Many cameras fill only 10 or 12 of the 16 bits.
-        deep = np.asarray(image).clip(min=0)
-        return (deep >> max(int(deep.max()).bit_length() - 8, 0)).astype(np.uint8)
+        # Pillow's own conversion clips at 255. Many cameras fill only 10 or 12 of the 16 bits,
+        # and the percentile keeps a few hot pixels from hiding that.
+        deep = np.asarray(image)
+        spare_bits = max(int(np.percentile(deep, 99.9)).bit_length() - 8, 0)
+        return (deep >> spare_bits).clip(0, 255).astype(np.uint8)
     if image.mode == "F":
         raise MroiError("its pixels are floats, whose range is unknown")
     if image.mode == "P":
@@ -107,7 +122,7 @@ def _pixels(image: Image.Image) -> np.ndarray:
 
 def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
     if isinstance(image, Image.Image):
-        return _pixels(ImageOps.exif_transpose(image))
+        return _pixels(image)
     pixels = np.asarray(image)
     is_image = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,)) and pixels.size
     if pixels.dtype != np.uint8 or not is_image:

@@ -27,17 +27,20 @@ class Match:
     position: tuple[float, ...] | None = None
 
 
-def write_matches(answers: Iterable[tuple[str, list[Match]]], stream: TextIO) -> None:
-    """Writes one row for each match of each named query, as the answers arrive."""
+def write_matches(answers: Iterable[tuple[str, list[Match]]], stream: TextIO) -> int:
+    """Writes one row for each match of each named query, as they arrive, and counts the queries."""
     writer = csv.writer(stream, lineterminator="\n")
     # Before Python 3.13, a carriage return is quoted only if it is part of the line terminator.
     quoting_writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(["query", "rank", "place", "score", "confidence", "accepted"])
+    queries = 0
     for query, matches in answers:
+        queries += 1
         for rank, match in enumerate(matches, start=1):
             figures = (f"{match.score:.4f}", f"{match.confidence:.4f}", str(match.accepted).lower())
             row = [_as_text(query), rank, _as_text(match.place), *figures]
             (quoting_writer if "\r" in query + match.place else writer).writerow(row)
+    return queries
 
 
 def _as_text(name: str) -> str:

@@ -1,6 +1,7 @@
 """Finds the images in the sources that a user names, and gives each its name as a place."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,9 +11,10 @@ from mroi_jax.errors import MroiError
 
 Source = str | os.PathLike[str]
 
-# The last two are listed so that such photos are reported as unreadable, not silently left out.
+# HEIC is listed so that such photos are reported as unreadable, not silently left out.
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".heic", ".heif"}
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".gif"}
+    | {".avif", ".heic", ".heif"}
 )
 
 
@@ -23,7 +25,7 @@ class ImageFile:
     Attributes:
         path: Where it is, from the root.
         name: Its path from the parent of the folder given, or its file name if given alone.
-        frame: Its position among its folder's images, from 0, or None if given alone.
+        frame: Its number in its folder's order, or None if given alone.
     """
 
     path: Path
@@ -51,6 +53,10 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def _list_source(source: Source, prefix: str) -> list[ImageFile]:
+    if not isinstance(source, str | os.PathLike):
+        raise MroiError(
+            f"a source is a path, not {type(source).__name__}; see add_image for arrays"
+        )
     if not os.path.exists(source):
         raise MroiError(f"{source} does not exist; check the path of the image or folder")
     # A link keeps the name that the user typed, but ".." must be followed as the system does it.
@@ -80,8 +86,19 @@ def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[Path, int
         entries = [entry for entry in listing if not entry.name.startswith(".")]
     entries.sort(key=lambda entry: natural_key(entry.name))
     files = (folder / entry.name for entry in entries if not entry.is_dir())
-    images = (file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
-    yield from ((image, frame) for frame, image in enumerate(images))
+    images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+    yield from zip(images, _frames(images), strict=True)
     for entry in entries:
         if entry.is_dir():
             yield from _walk(folder / entry.name, (*ancestors, real))
+
+
+def _frames(images: list[Path]) -> Iterable[int]:
+    """The last number in each name if those rise, and else positions from 0.
+
+    Unlike positions, the numbers stay true when images are later added to the folder or deleted.
+    """
+    found = [re.findall(r"[0-9]+", image.stem) for image in images]
+    numbers = [int(digits[-1]) for digits in found if digits]
+    rise = all(first < second for first, second in itertools.pairwise([*numbers, 2**62]))
+    return numbers if rise and len(numbers) == len(images) else range(len(images))

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int32, Real, UInt32
 
+from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import WORD_BITS
 
@@ -55,6 +56,8 @@ def match_windows(
     overlap, so the distances between cells are computed once and shared.
     """
     rows, columns, words = query.shape
+    if not 1 <= window <= min(rows, columns, *places.shape[1:3]):
+        raise MroiError(f"a window of {window} does not fit {query.shape} and {places.shape}")
     place_cells = jnp.moveaxis(places, 0, 2).reshape(-1, words)
     bits = hamming_distances(query.reshape(-1, words), place_cells)
     landmark_bits = window**2 * words * WORD_BITS

@@ -1,6 +1,7 @@
 """Gaussian random projection (GRP)."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -30,5 +31,6 @@ def gaussian_matrix(
 def project(
     vectors: Float[Array, "*batch inputs"], matrix: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*batch outputs"]:
-    """Returns `vectors @ matrix` in float32, multiplying at the matrix's precision."""
-    return product("...i,io->...o", vectors, matrix, matrix.dtype)
+    """Returns `vectors @ matrix` in float32, multiplying in bfloat16 if the matrix is that."""
+    dtype = jnp.bfloat16 if matrix.dtype == jnp.bfloat16 else jnp.float32
+    return product("...i,io->...o", vectors, matrix, dtype)

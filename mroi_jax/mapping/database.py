@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
-from mroi_jax.formats.atomic import replacing
+from mroi_jax.formats.atomic import replace_file, replacing
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.layout import APPLICATION_ID, FORMAT_VERSION, SCHEMA, Header
 
@@ -19,6 +19,7 @@ _FAILURES = {
     sqlite3.SQLITE_BUSY: "another program keeps {path} locked; try again when it has finished",
     sqlite3.SQLITE_FULL: "the disk that holds {path} is full; free some space and run this again",
     sqlite3.SQLITE_READONLY: "{path} or its folder is read-only; copy it to a writable folder",
+    sqlite3.SQLITE_READONLY_DBMOVED: "{path} was replaced or moved while open; open it again",
     sqlite3.SQLITE_CANTOPEN: "cannot open {path}; check its permissions and its folder's",
     sqlite3.SQLITE_IOERR: "cannot read or write {path} ({error}); check the disk and its space",
 }
@@ -97,9 +98,8 @@ def check_target(path: Path, *, overwrite: bool) -> None:
     if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES:
         raise MroiError(f"{path} is a folder or an image; name the map first, then its sources")
     if not overwrite:
-        raise MroiError(
-            f"{path} already exists; extend it with `mroi add`, or replace it with --overwrite"
-        )
+        other_cure = "extend it with `mroi add`" if looks_like_map(path) else "choose another name"
+        raise MroiError(f"{path} already exists; {other_cure}, or replace it with --overwrite")
 
 
 def create_database(path: Path, header: Header, *, finished: bool) -> None:
@@ -115,7 +115,7 @@ def create_database(path: Path, header: Header, *, finished: bool) -> None:
 def move_database(source: Path, target: Path) -> None:
     """Puts a closed map in the place of another."""
     _drop_journal(target)
-    source.replace(target.resolve())
+    replace_file(source, target)
 
 
 def _drop_journal(path: Path) -> None:
@@ -130,6 +130,6 @@ def _naming_failures(path: Path) -> Iterator[None]:
     except sqlite3.ProgrammingError:  # Such as using a closed map: the file is not at fault.
         raise
     except sqlite3.DatabaseError as error:
-        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        message = _FAILURES.get(primary_code, _DAMAGED)
+        code = getattr(error, "sqlite_errorcode", 0)  # Its low byte is the general kind.
+        message = _FAILURES.get(code) or _FAILURES.get(code & 0xFF, _DAMAGED)
         raise MroiError(message.format(path=path, error=error)) from error

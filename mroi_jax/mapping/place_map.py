@@ -112,6 +112,8 @@ class PlaceMap:
         self, image_rgb: ArrayLike | Image.Image, name: str, *, channel_order: ChannelOrder = "rgb"
     ) -> Added:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
+        if not isinstance(name, str) or not name:
+            raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
         features = encode(self.extractor, [self._resized(image_rgb, channel_order)], alone=True)
         added = self._store.append([Place(name, array_digest(image_rgb))], features)
         return Added(added, skipped=1 - added)

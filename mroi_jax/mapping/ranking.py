@@ -13,11 +13,14 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 
 # Ranks 11 to 30 lie past the right place and its neighbours: they show what a wrong one scores.
 BACKGROUND_RANKS = slice(10, 30)
+# Frames from a standing camera differ in fewer bits than this; those a step apart, in more.
+_REPEAT_SHARE_OF_BITS = 0.2
 
 
 class Ranking(NamedTuple):
@@ -91,7 +94,8 @@ def rank_candidates(
     exists = place_ids != NO_PLACE
     comparable = exists & queries.mask.any(axis=-1)[:, None] & candidates.mask.any(axis=-1)
     scores = jnp.where(comparable, _scores(recipe, queries, candidates), 0)
-    background = _background(recipe, jnp.where(comparable, scores, -jnp.inf))
+    counts = comparable & ~_repeats_the_best(recipe, candidates, scores)
+    background = _background(recipe, jnp.where(counts, scores, -jnp.inf))
 
     negated, place_ids = jax.lax.sort((jnp.where(exists, -scores, jnp.inf), place_ids), num_keys=2)
     scores = jnp.where(place_ids != NO_PLACE, -negated, 0)
@@ -132,6 +136,18 @@ def _scores(recipe: Recipe, queries: Features, candidates: Features) -> Float[Ar
         default=functools.partial(jax.lax.map, score, batch_size=64),
     )
     return scores.reshape(batch, ranks)
+
+
+def _repeats_the_best(
+    recipe: Recipe, candidates: Features, scores: Float[Array, "batch ranks"]
+) -> Bool[Array, "batch ranks"]:
+    """Marks the best place's near copies, which after a stop would fill the background ranks."""
+    codes = candidates.landmark_codes
+    assert codes is not None
+    best = scores[:, : recipe.shortlist].argmax(axis=1)
+    differing = jax.lax.population_count(codes ^ codes[jnp.arange(len(best)), best][:, None])
+    is_near = differing.mean(axis=(2, 3)) < _REPEAT_SHARE_OF_BITS * WORD_BITS
+    return is_near & (jnp.arange(scores.shape[1])[None] != best[:, None])
 
 
 def _background(recipe: Recipe, scores: Float[Array, "batch ranks"]) -> Float[Array, " batch"]:

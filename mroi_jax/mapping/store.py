@@ -27,7 +27,7 @@ class Place:
         name: Unique in the map, such as "day_right/Image000.jpg".
         digest: The SHA-256 of the image.
         folder: Where the image was when it was added, or None for an array.
-        frame: Its position in its traverse. A new place without one gets the next.
+        frame: Its number in its traverse. A new place gets the next if it has none, or a taken one.
         time: When it was taken, in ISO 8601, if known.
     """
 
@@ -72,9 +72,10 @@ class Store(Database):
         return [Place(name, digest, _folder(folder), *rest) for name, digest, folder, *rest in rows]
 
     def traverses(self) -> list[tuple[str, int]]:
-        """Each traverse's name and number of places."""
+        """Each traverse's name and number of places. Single images count together, with no name."""
         query = """SELECT traverses.name, COUNT(*)
-            FROM places JOIN traverses ON traverses.id = traverse GROUP BY traverse"""
+            FROM places JOIN traverses ON traverses.id = traverse
+            GROUP BY IIF(traverses.name = '', 0, traverse) ORDER BY MIN(traverse)"""
         with self.transaction() as database:
             return database.execute(query).fetchall()
 
@@ -168,7 +169,8 @@ def _insert(database: sqlite3.Connection, place_id: int, place: Place, record: b
     query = "SELECT id FROM traverses WHERE name = ? AND folder = ?"
     (traverse,) = database.execute(query, key).fetchone()
     frame = place.frame
-    if frame is None:
+    query = "SELECT 1 FROM places WHERE traverse = ? AND frame = ?"
+    if frame is None or database.execute(query, (traverse, frame)).fetchone():
         query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
         (frame,) = database.execute(query, (traverse,)).fetchone()
     row = (place_id, place.name, place.digest, traverse, frame, place.time)

@@ -19,8 +19,7 @@ def mroi(capsys, tmp_path, monkeypatch):
         except SystemExit as exit:
             status = exit.code
         output, messages = capsys.readouterr()
-        lines = [line for line in messages.splitlines() if line.strip() and "%|" not in line]
-        return status, output, lines
+        return status, output, messages.splitlines()
 
     return run
 
@@ -87,6 +86,7 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
         ("query day.mroi day --top_k 0", "whole number"),
         ("query day.mroi day --output day.mroi", "name a CSV file"),
         ("query day.mroi day --output nowhere/o.csv", "cannot write"),
+        ("query day.mroi nothing.mroi --output o.csv", "cannot read"),
         ("eval day.mroi day", "--tolerance"),
         ("info cut.mroi", "damaged"),
         ("demo --output day.mroi", "not a PNG"),

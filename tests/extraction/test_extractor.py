@@ -1,3 +1,4 @@
+import cv2
 import jax
 import numpy as np
 import pytest
@@ -81,6 +82,14 @@ def test_blank_frames_are_masked_and_finite(extractor, level, noise):
     features = extractor(frames.clip(0, 255).astype(np.uint8))
     assert not features.mask.any()
     assert np.isfinite(features.descriptors).all()
+
+
+def test_vignetting_and_a_time_stamp_leave_a_frame_blank(extractor):
+    frames = np.zeros((2, 360, 640, 3), np.uint8)
+    y, x = np.mgrid[-1:1:360j, -1:1:640j]
+    frames[0] = (128 - 25 * (x**2 + y**2))[..., None]
+    cv2.putText(frames[1], "2027-01-02 10:15:00", (10, 345), 0, 0.7, (255, 255, 255), 2)
+    assert not extractor(frames).mask.any()
 
 
 def test_a_very_dark_frame_is_not_blank(extractor, frames):

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -38,8 +40,10 @@ def test_formats_and_modes_give_the_same_pixels(photo, tmp_path, suffix, mode):
 @pytest.mark.parametrize("bits", [10, 12, 16])
 def test_deep_grey_images_are_scaled_not_clipped(photo, tmp_path, bits):
     grey = photo.convert("L")
-    Image.fromarray(np.asarray(grey).astype(np.uint16) << (bits - 8)).save(tmp_path / "a.png")
-    assert error_from(tmp_path / "a.png", grey) == 0
+    deep = np.asarray(grey).astype(np.uint16) << (bits - 8)
+    deep[0, 0] = 65535  # A hot pixel.
+    Image.fromarray(deep).save(tmp_path / "a.png")
+    assert error_from(tmp_path / "a.png", grey) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -54,10 +58,19 @@ def test_deep_grey_images_are_scaled_not_clipped(photo, tmp_path, bits):
         (8, "ROTATE_270"),
     ],
 )
-def test_exif_orientation_is_applied(photo, tmp_path, orientation, stored):
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_exif_orientation_is_applied(photo, tmp_path, orientation, stored, name):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
-    photo.transpose(Image.Transpose[stored]).save(tmp_path / "a.jpg", exif=exif)
+    photo.transpose(Image.Transpose[stored]).save(tmp_path / name, exif=exif)
+    assert error_from(tmp_path / name, photo) < 4
+
+
+def test_a_malformed_tag_does_not_cost_the_photo(photo, tmp_path):
+    orientation = struct.pack("<HHII", 0x0112, 3, 1, 3)
+    resolution_unit_as_text = struct.pack("<HHI4s", 0x0128, 2, 2, b"2")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + resolution_unit_as_text + bytes(4)
+    photo.rotate(180).save(tmp_path / "a.jpg", exif=exif)
     assert error_from(tmp_path / "a.jpg", photo) < 4
 
 

@@ -22,8 +22,8 @@ def names(*arguments):
 def test_folders_are_searched_in_natural_order_and_numbered_by_traverse(tree):
     (tree / "lap2" / "up").symlink_to(tree)
     assert [(image.name, image.frame) for image in list_images(tree)] == [
-        ("walk/2.JPG", 0),
-        ("walk/10.jpg", 1),
+        ("walk/2.JPG", 2),
+        ("walk/10.jpg", 10),
         ("walk/lap2/a.tif", 0),
         ("walk/lap10/b.png", 0),
     ]

@@ -60,3 +60,10 @@ def test_bits_differ_at_the_rate_of_angle_over_pi(angle):
     vectors[0, 0], vectors[1, :2] = 1, (np.cos(angle), np.sin(angle))
     codes = jax.jit(jax.vmap(mroi.sign_lsh, (0, None)))(vectors, mroi.gaussian_matrix(16, 8192))
     assert twins.differing_share(*codes) == pytest.approx(angle / np.pi, abs=0.02)
+
+
+def test_integer_hyperplanes_hash_as_floats_do():
+    vectors, signs = mroi.gaussian_matrix(5, 64), np.sign(mroi.gaussian_matrix(64, 32))
+    np.testing.assert_array_equal(
+        mroi.sign_lsh(vectors, signs.astype(int)), mroi.sign_lsh(vectors, signs)
+    )

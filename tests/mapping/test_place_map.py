@@ -150,3 +150,27 @@ def test_newer_foreign_and_damaged_maps_are_refused(day_map, street, statement, 
     database.close()
     with pytest.raises(mroi.MroiError, match=message), mroi.PlaceMap.open(day_map) as places:
         places.localize(street / "day" / "0.jpg")
+
+
+def test_a_long_stop_does_not_hide_its_place(places, street):
+    frame = np.asarray(Image.open(street / "day" / "4.jpg"))
+    random = np.random.default_rng(0)
+    for number in range(70):
+        places.add_image(random.normal(frame, 4).clip(0, 255).astype(np.uint8), f"stop/{number}")
+    assert places.localize(street / "night" / "4.jpg")[0].accepted
+
+
+def test_a_folder_that_grows_keeps_its_order(places, day_copy):
+    (day_copy / "0.jpg").rename(day_copy / "0.later")
+    places.add(day_copy, prefix="x")
+    (day_copy / "0.later").rename(day_copy / "0.jpg")
+    places.add(day_copy, prefix="x")
+    assert [place.frame for place in places.places()[12:]] == [*range(1, 12), 0]
+
+
+def test_a_map_that_was_rebuilt_while_open_says_so(places, day_map, street):
+    day_map.chmod(0o600)
+    mroi.build_map(day_map, street / "night", overwrite=True)
+    assert day_map.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(mroi.MroiError, match="replaced or moved"):
+        places.add(street / "day" / "0.jpg")
