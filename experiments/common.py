@@ -43,8 +43,9 @@ def read_frames(folder: Path, size: tuple[int, int]) -> np.ndarray:
 
 def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
     """The codes of any number of resized frames, on the host."""
-    starts = range(0, len(frames), batch_size())
-    batches = [encode(extractor, list(frames[start : start + batch_size()])) for start in starts]
+    size = batch_size(extractor.recipe)
+    starts = range(0, len(frames), size)
+    batches = [encode(extractor, list(frames[start : start + size])) for start in starts]
     return jax.tree.map(lambda *fields: np.concatenate(fields)[: len(frames)], *batches)
 
 

@@ -42,7 +42,7 @@ def synthetic_map(real: mroi.Features, count: int) -> mroi.DeviceMap:
         noise = [jax.random.bits(jax.random.key(seed), copies.shape) for seed in range(3)]
         return (copies ^ functools.reduce(jnp.bitwise_and, noise)).at[:originals].set(field)
 
-    return mroi.DeviceMap.from_features(jax.tree.map(grown, real))
+    return mroi.DeviceMap.from_features(mroi.get_recipe(), jax.tree.map(grown, real))
 
 
 def check_recall(extractor: mroi.Extractor, bundle: Path) -> None:
@@ -99,7 +99,9 @@ def compare(extractor: mroi.Extractor, places: mroi.DeviceMap, frames: np.ndarra
 
 
 def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: np.ndarray) -> None:
-    codes = places.index.codes
+    index = places.index
+    assert index is not None
+    codes = index.codes
     query = codes[:1]
     copy = jax.jit(jnp.invert)
 
@@ -108,7 +110,7 @@ def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: n
         return lambda: jax.block_until_ready([call() for _ in range(10)])
 
     kernels = {
-        "search": queued(lambda: places.index.search(query, 10)),
+        "search": queued(lambda: index.search(query, 10)),
         "distances": queued(lambda: mroi.hamming_distances(query, codes)),
         "copy": queued(lambda: copy(codes)),
     }

@@ -49,7 +49,7 @@ class Case:
                 yield mapped, queries[is_far] if self.is_route else queries
 
     def rank(self, recipe: mroi.Recipe, mapped: np.ndarray, queries: np.ndarray) -> mroi.Ranking:
-        places = mroi.DeviceMap.from_features(common.take(self.places, mapped))
+        places = mroi.DeviceMap.from_features(recipe, common.take(self.places, mapped))
         ranking = mroi.rank_places(recipe, places, common.take(self.queries, queries))
         return jax.tree.map(lambda field: np.asarray(field)[:, 0], ranking)
 

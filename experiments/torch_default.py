@@ -68,6 +68,7 @@ class TorchDefault(torch.nn.Module):
             torch.tensor(rgb, device=device) * 255 for rgb in (MEAN_RGB, STD_RGB)
         )
         self.weights = {name: value.to(device, torch.bfloat16) for name, value in tensors.items()}
+        assert places.index is not None
         self.global_codes, self.landmark_codes = (
             torch.tensor(np.asarray(codes).view(np.int32), device=device)
             for codes in (places.index.codes, places.landmarks.landmark_codes)
@@ -120,7 +121,7 @@ class TorchDefault(torch.nn.Module):
         similarity, partner = landmarks.max(dim=2)
         own_index = torch.arange(high * wide, device=shortlist.device)
         mutual = landmarks.argmax(dim=3).gather(2, partner) == own_index
-        return (similarity * mutual).mean(-1) / (window**2 * self.recipe.bits)
+        return (similarity * mutual).mean(-1) / (window**2 * self.recipe.dimensions)
 
     def _block(self, block: str, tokens: torch.Tensor) -> torch.Tensor:
         qkv = self._linear(f"{block}.qkv", self._norm(f"{block}.norm1", tokens))

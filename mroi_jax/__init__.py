@@ -5,23 +5,29 @@ from mroi_jax.evaluation.recall import Evaluation, evaluate_by_frame
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
-from mroi_jax.extraction.recipes import Recipe, get_recipe
+from mroi_jax.extraction.presets import get_recipe
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.results import Match
+from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import pack_signs, sign_lsh
 from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
 from mroi_jax.kernels.projection import gaussian_matrix, project
 from mroi_jax.kernels.resize import resize_area
+from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.kernels.search import HammingIndex
 from mroi_jax.mapping.adding import Added
 from mroi_jax.mapping.building import build_map
 from mroi_jax.mapping.place_map import PlaceMap
 from mroi_jax.mapping.ranking import DeviceMap, Ranking, localize_frames, rank_places
 from mroi_jax.mapping.store import Place
+from mroi_jax.pretrained.bing import Bing
+from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
 
 __all__ = [
     "Added",
+    "Bing",
     "DeviceMap",
     "Evaluation",
     "Extractor",
@@ -36,12 +42,14 @@ __all__ = [
     "Recipe",
     "UnreadableImageError",
     "build_map",
+    "convert_caffe",
     "evaluate_by_frame",
     "fuse_layers",
     "gaussian_matrix",
     "get_recipe",
     "hamming_distances",
     "l2_normalize",
+    "load_caffe_model",
     "load_extractor",
     "localize_frames",
     "match_score",
@@ -51,5 +59,8 @@ __all__ = [
     "project",
     "rank_places",
     "resize_area",
+    "roi_max_pool",
+    "shape_score",
+    "shift_score",
     "sign_lsh",
 ]

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mroi_jax.extraction.recipes import RECIPES
+from mroi_jax.extraction.presets import RECIPES
 
 
 def add_map(parser: argparse.ArgumentParser) -> None:
@@ -17,12 +17,15 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
 
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--recipe", metavar="NAME", default="default", help=" or ".join(RECIPES))
+    parser.add_argument("--recipe", metavar="NAME", default="default", help=", ".join(RECIPES))
+    parser.add_argument("--bing_model", metavar="DIR", help="the folder of BING's trained model")
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--weights", metavar="PATH", help="a folder with the network's weights, to use no download"
+        "--weights",
+        metavar="PATH",
+        help="a DINOv2 folder, a .caffemodel, a converted checkpoint, or a name in the catalogue",
     )
 
 

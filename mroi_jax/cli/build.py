@@ -6,7 +6,7 @@ import re
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut
-from mroi_jax.extraction.recipes import get_recipe
+from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.mapping.building import build_map
 
 
@@ -19,10 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", metavar="L,...", type=_layers, help="such as block9,block12")
     parser.add_argument("--bits", metavar="N", type=shared.positive, help="of a region's code")
     parser.add_argument("--image_size", metavar="HxW", type=_size, help="such as 224x308")
+    parser.add_argument("--landmarks", metavar="N", type=shared.positive, help="boxes an image")
+    parser.add_argument("--regions", choices=["bing", "grid"], help="where the boxes come from")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = {name: getattr(arguments, name) for name in ("layers", "bits", "image_size")}
+    settings = {
+        name: getattr(arguments, name)
+        for name in ("layers", "bits", "image_size", "landmarks", "regions")
+    }
     changed = {name: value for name, value in settings.items() if value is not None}
     left_out = LeftOut()
     result = build_map(
@@ -30,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.sources,
         get_recipe(arguments.recipe, **changed),
         weights=arguments.weights,
+        bing_model=arguments.bing_model,
         overwrite=arguments.overwrite,
         on_unreadable=left_out,
         progress=True,
@@ -39,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _layers(text: str) -> tuple[str, ...]:
-    return tuple(text.lower().replace(",", " ").split())
+    return tuple(text.replace(",", " ").split())
 
 
 def _size(text: str) -> tuple[int, int]:

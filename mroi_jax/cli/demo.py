@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mroi_jax.atomic import replacing
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import say
 from mroi_jax.cli.evaluate import describe
@@ -19,7 +20,6 @@ from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.evaluation.recall import RECALL_RANKS, evaluate
 from mroi_jax.evaluation.street import FRAME_SIZE, Street
 from mroi_jax.extraction.loading import load_extractor
-from mroi_jax.formats.atomic import replacing
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.results import Match
 from mroi_jax.mapping.place_map import PlaceMap
@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output.suffix.lower() != ".png":
         raise MroiError(f"--output {arguments.output} is not a PNG; end its name with .png")
-    extractor = load_extractor(arguments.recipe, weights=arguments.weights)
+    extractor = load_extractor(
+        arguments.recipe, weights=arguments.weights, bing_model=arguments.bing_model
+    )
     with replacing(arguments.output) as draft, tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         say(f"Drawing {_PLACES} places by day, then by night from a shifted path...")
@@ -63,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(describe(evaluate(answers.items(), truth)))
     print(f"A picture of the matches is in {arguments.output}")
     print("\nNow with your own photos:")
-    print(f"  {command} build places.mroi FOLDER_OF_KNOWN_PLACES")
+    print(f"  {command} build places.mroi FOLDER_OF_KNOWN_PLACES{_flags(arguments)}")
     print(f"  {command} query places.mroi NEW_PHOTO_OR_FOLDER")
     return 0
 
@@ -85,3 +87,12 @@ def _own_command() -> str:
     """The README's first command leaves `mroi` in an environment that is not on the PATH."""
     is_off_path = Path(sys.argv[0]).stem == "mroi" and not shutil.which("mroi")
     return shlex.quote(sys.argv[0]) if is_off_path else "mroi"
+
+
+def _flags(arguments: argparse.Namespace) -> str:
+    given = {name: getattr(arguments, name) for name in ("recipe", "weights", "bing_model")}
+    return "".join(
+        f" --{name} {shlex.quote(value)}"
+        for name, value in given.items()
+        if value not in (None, "default")
+    )

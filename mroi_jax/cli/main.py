@@ -5,16 +5,16 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 import jax
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
-from mroi_jax.cli import add, build, demo, evaluate, info, query
+from mroi_jax.cli import add, build, convert, demo, evaluate, info, query
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
+from mroi_jax.pretrained.downloads import cache_folder
 
 _COMMANDS = {
     "demo": demo,
@@ -23,6 +23,7 @@ _COMMANDS = {
     "query": query,
     "eval": evaluate,
     "info": info,
+    "convert": convert,
 }
 
 
@@ -74,6 +75,5 @@ def main() -> None:
 def _keep_compiled_programs() -> None:
     """Only the command does this: a library leaves `jax.config` to its caller."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(cache / "mroi_jax" / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from mroi_jax.atomic import replacing
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.errors import MroiError
-from mroi_jax.formats.atomic import replacing
 from mroi_jax.formats.results import write_matches
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.database import looks_like_map

@@ -5,12 +5,21 @@ import jax
 import numpy as np
 
 from mroi_jax.extraction.batching import encode
-from mroi_jax.extraction.extractor import Extractor, window_boxes
+from mroi_jax.extraction.boxes import window_boxes
+from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.images import resize_array
-from mroi_jax.mapping.ranking import match_landmarks
+from mroi_jax.mapping.scoring import match_landmarks
 
-_COLOURS = ((255, 70, 70), (70, 230, 70), (255, 220, 0), (0, 220, 255), (255, 110, 255))
+_COLOURS = (
+    (255, 70, 70), (70, 230, 70), (255, 220, 0), (0, 220, 255), (255, 110, 255),
+    (255, 150, 0), (70, 110, 255), (255, 255, 255), (160, 80, 220), (0, 150, 120),
+)  # fmt: skip
+_MOST_OVERLAP = 0.25  # Of two boxes' union. Closer ones would hide each other.
 _CAPTION_HEIGHT = 30
+
+_match = jax.jit(match_landmarks, static_argnames="recipe")
 
 
 def draw_match(
@@ -19,16 +28,16 @@ def draw_match(
     """Boxes the best landmark pairs in matching colours. Both images must have one height."""
     recipe = extractor.recipe
     images = [query_rgb.copy(), place_rgb.copy()]
-    features = encode(extractor, [resize_array(image, recipe.image_size) for image in images])
-    features = jax.device_get(features)
-    query, place = (jax.tree.map(lambda field, i=i: field[i], features) for i in range(2))
-    partner, distance, mutual = np.asarray(match_landmarks(recipe, query, place))[..., 0]
-    boxes = [window_boxes(recipe.grid, image.shape[:2], recipe.window) for image in images]
+    frames = [resize_array(image, recipe.image_size) for image in images]
+    query, place = (jax.device_get(encode(extractor, [frame], alone=True)) for frame in frames)
+    pairs = _match(recipe, jax.tree.map(lambda field: field[0], query), place)
+    partner, distance, mutual = np.asarray(pairs)[..., 0]
+    boxes = [_boxes(recipe, *side) for side in zip((query, place), images, strict=True)]
 
     shown: list[int] = []
     for landmark in np.argsort(distance):
-        # Neighbouring landmarks overlap, and would hide each other.
-        if mutual[landmark] and not any(_overlap(*boxes[0][[landmark, other]]) for other in shown):
+        overlaps = (_overlap(*boxes[0][[landmark, other]]) for other in shown)
+        if mutual[landmark] and max(overlaps, default=0) <= _MOST_OVERLAP:
             shown.append(landmark)
     for landmark, colour in zip(shown, _COLOURS, strict=False):
         for image, box in zip(
@@ -42,5 +51,14 @@ def draw_match(
     return pair
 
 
-def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool((first[:2] <= second[2:]).all() and (second[:2] <= first[2:]).all())
+def _boxes(recipe: Recipe, features: Features, image: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
+    if features.relative_boxes is None:
+        return window_boxes(recipe.grid, (height, width), recipe.window)
+    return np.asarray(features.relative_boxes[0]) * np.array([width - 1, height - 1] * 2)
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> float:
+    shared = (np.minimum(first, second)[2:] - np.maximum(first, second)[:2]).clip(min=0).prod()
+    areas = sum((box[2:] - box[:2]).prod() for box in (first, second))
+    return float(shared / max(areas - shared, 1))

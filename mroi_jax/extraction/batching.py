@@ -1,27 +1,32 @@
 """Runs an extractor on resized frames from the host, in only two batch shapes."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import jax
 import numpy as np
 
 from mroi_jax.extraction.extractor import Extractor
-from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.features import Features, landmarks_of
+from mroi_jax.extraction.recipes import Recipe
 
 
-def batch_size() -> int:
-    """Past 8 images, a CPU gains nothing more."""
-    return 8 if jax.default_backend() == "cpu" else 64
+def batch_size(recipe: Recipe) -> int:
+    """A CPU gains nothing past 8 small images, and box recipes fill its caches with one."""
+    is_cpu = jax.default_backend() == "cpu"
+    if recipe.regions == "cells":
+        return 8 if is_cpu else 64
+    return 1 if is_cpu or recipe.crop_side else 16
 
 
 def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = False) -> Features:
-    """Describes up to a batch of frames. Unless `alone`, blank ones fill the batch up."""
-    batch = np.zeros((1 if alone else batch_size(), *frames[0].shape), np.uint8)
-    batch[: len(frames)] = frames
-    return _codes(extractor, batch)
+    """Describes up to a batch of frames as a map keeps them. Unless `alone`, it pads the batch."""
+    padding = 0 if alone else batch_size(extractor.recipe) - len(frames)
+    return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
 
 
 @jax.jit
 def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
     features = extractor(frames)
-    return Features(features.global_code, features.landmark_codes, features.mask)
+    landmarks = landmarks_of(extractor.recipe, features)
+    return dataclasses.replace(landmarks, global_code=features.global_code)

@@ -1,31 +1,30 @@
 """The pipeline from frames to codes, as one pure function of a pytree."""
 
 import functools
-from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float, Real, UInt8, UInt32
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.boxes import Size, as_shares, grid_boxes, rescale, window_boxes
 from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells, pool_crops, pool_rois
 from mroi_jax.extraction.recipes import Recipe
-from mroi_jax.kernels.fusion import fuse_layers
+from mroi_jax.kernels.bing import propose_boxes
+from mroi_jax.kernels.blank import shows_something
+from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hashing import pack_signs
 from mroi_jax.kernels.projection import project
 from mroi_jax.kernels.resize import resize_area
 from mroi_jax.networks.network import Network
+from mroi_jax.pretrained.bing import Bing
 
 ChannelOrder = Literal["rgb", "bgr"]
 Pixels = TypeVar("Pixels", jax.Array, np.ndarray)
-
-# In a thumbnail this small, sensor noise averages out.
-_THUMBNAIL_SIZE = (20, 32)
-_DETAIL_GREY_LEVELS = 1.0
-_LEAST_SHARE_OF_DETAIL = 0.1
 
 
 @struct.dataclass
@@ -34,49 +33,115 @@ class Extractor:
 
     recipe: Recipe = struct.field(pytree_node=False)
     network: Network
-    projection: Float[Array, "fused bits"] = struct.field(repr=False)
+    projection: Float[Array, "fused dimensions"] = struct.field(repr=False)
+    bing: Bing | None = struct.field(pytree_node=False, default=None, repr=False)
 
     @functools.partial(jax.jit, static_argnames="channel_order")
     def __call__(
         self,
         images_rgb: UInt8[Array | np.ndarray, "*batch height width 3"],
         *,
+        boxes_xyxy: Real[Array | np.ndarray, "*batch boxes 4"] | None = None,
         channel_order: ChannelOrder = "rgb",
     ) -> Features:
         """Describes frames of any size, each on its own. Compiles once for each input shape.
 
-        Pass `channel_order="bgr"` for frames that come from OpenCV.
+        Args:
+            images_rgb: The frames. Pass `channel_order="bgr"` if they come from OpenCV.
+            boxes_xyxy: For a box recipe, your own boxes in place of its proposals: inclusive, in
+                the frames' pixels. They are clipped to the frame. A box that is empty or wholly
+                outside, such as (-1, -1, -1, -1), is masked as padding.
         """
-        if images_rgb.dtype != np.uint8 or images_rgb.ndim < 3 or images_rgb.shape[-1] != 3:
-            raise MroiError(
-                "images must be uint8 of shape (batch, height, width, 3), "
-                f"not {images_rgb.dtype} {images_rgb.shape}"
-            )
+        self._check(images_rgb, boxes_xyxy)
         *batch, height, width, _ = images_rgb.shape
-        if 0 in images_rgb.shape:
-            raise MroiError(f"images of shape {images_rgb.shape} hold no pixels")
         pixels = resize_area(images_rgb.reshape(-1, height, width, 3), self.recipe.image_size)
-        features = self._describe(to_rgb(pixels, channel_order), (height, width))
+        given = None if boxes_xyxy is None else jnp.asarray(boxes_xyxy).reshape(len(pixels), -1, 4)
+        features = self._describe(to_rgb(pixels, channel_order), given, (height, width))
         return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), features)
 
-    def _describe(
-        self, pixels: Float[Array, "batch height width 3"], frame_size: tuple[int, int]
-    ) -> Features:
-        recipe, batch = self.recipe, len(pixels)
+    def pool(
+        self, pixels: Float[Array, "batch height width 3"], boxes: jax.Array | None
+    ) -> tuple[Maps, Pooled]:
+        """Runs the network on resized frames. Returns its maps, and each layer's regions."""
+        recipe = self.recipe
+        if boxes is not None and recipe.crop_side:
+            return [], pool_crops(recipe, self.network, pixels, boxes)
         layers = self.network(pixels)
-        fused = fuse_layers(_cells([layers[name] for name in recipe.layers]))
-        # The image's mean region carries much of its lighting and season.
-        descriptors = project(fused - fused.mean(axis=1, keepdims=True), self.projection)
-        # Projecting is linear, so the global code needs no matrix of its own.
-        coarse = resize_area(descriptors.reshape(batch, *recipe.grid, -1), recipe.global_grid)
-        boxes = window_boxes(recipe.grid, frame_size, window=1)
-        return Features(
-            global_code=pack_signs(coarse.reshape(batch, -1)),
-            landmark_codes=pack_signs(descriptors),
-            mask=jnp.broadcast_to(_shows_something(pixels)[:, None], (batch, recipe.regions)),
-            descriptors=descriptors,
-            boxes_xyxy=jnp.broadcast_to(boxes, (batch, *boxes.shape)),
+        maps = [layers[name] for name in recipe.layers]
+        return maps, pool_cells(maps) if boxes is None else pool_rois(
+            recipe, self.network, maps, boxes
         )
+
+    def _describe(self, pixels: jax.Array, given: jax.Array | None, frame_size: Size) -> Features:
+        recipe = self.recipe
+        boxes, mask = self._regions(pixels, given, frame_size)
+        maps, pooled = self.pool(pixels, boxes)
+        projected = project(fuse_layers(pooled), self.projection)
+        if recipe.bits:
+            # The image's mean region carries much of its lighting and season. Left in, it would
+            # also give all regions the same signs.
+            weights = mask[..., None] / jnp.maximum(mask.sum(axis=1), 1)[:, None, None]
+            projected -= (projected * weights).sum(axis=1, keepdims=True)
+        if boxes is None:
+            cells = window_boxes(recipe.grid, frame_size, window=1)
+            boxes_xyxy = jnp.broadcast_to(cells, (len(pixels), *cells.shape))
+        else:
+            boxes_xyxy = rescale(boxes, recipe.image_size, frame_size)
+        return Features(
+            global_code=self._global_code(maps) if recipe.shortlist else None,
+            landmark_codes=pack_signs(projected) if recipe.bits else None,
+            mask=mask & shows_something(pixels)[:, None],
+            descriptors=l2_normalize(projected),
+            boxes_xyxy=boxes_xyxy,
+            relative_boxes=None if boxes is None else as_shares(boxes, recipe.image_size),
+        )
+
+    def _regions(
+        self, pixels: jax.Array, given: jax.Array | None, frame_size: Size
+    ) -> tuple[Float[Array, "batch regions 4"] | None, Bool[Array, "batch regions"]]:
+        """The boxes in the resized image, or None for cells, and which of them exist."""
+        recipe = self.recipe
+        if given is not None:
+            first, last = given[..., :2], given[..., 2:]
+            exists = (first <= last) & (last >= 0) & (first < np.array([[frame_size[::-1]]]))
+            boxes = jnp.nan_to_num(given.astype(jnp.float32))
+            return rescale(boxes, frame_size, recipe.image_size), exists.all(axis=-1)
+        if recipe.regions == "bing":
+            propose = functools.partial(propose_boxes, self.bing, count=recipe.landmarks)
+            boxes, exists = jax.vmap(propose)(jnp.round(pixels).astype(jnp.uint8))
+            return boxes.astype(jnp.float32), exists
+        exists = jnp.ones((len(pixels), recipe.region_count), bool)
+        if recipe.regions == "cells":
+            return None, exists
+        grid = grid_boxes(recipe.landmarks, recipe.image_size)
+        return jnp.broadcast_to(grid, (*exists.shape, 4)), exists
+
+    def _global_code(self, maps: Maps) -> UInt32[Array, "batch global_words"]:
+        """Hashes the centred cells, averaged on a coarse grid."""
+        recipe = self.recipe
+        layers = [
+            resize_area(l2_normalize(cells).reshape(layer.shape), recipe.global_grid)
+            for cells, layer in zip(pool_cells(maps), maps, strict=True)
+        ]
+        coarse = jnp.concatenate(layers, axis=-1)
+        coarse -= coarse.mean(axis=(1, 2), keepdims=True)
+        # A corner of a random matrix is one too, so the global code needs none of its own.
+        corner = self.projection[: coarse.shape[-1], : recipe.global_bits_a_cell]
+        return pack_signs(project(coarse, corner).reshape(len(coarse), -1))
+
+    def _check(self, images: jax.Array | np.ndarray, boxes: jax.Array | np.ndarray | None) -> None:
+        if images.dtype != np.uint8 or images.ndim < 3 or images.shape[-1] != 3 or not images.size:
+            raise MroiError(
+                "images must be uint8 of shape (batch, height, width, 3), "
+                f"not {images.dtype} {images.shape}"
+            )
+        if boxes is None:
+            return
+        if self.recipe.regions == "cells":
+            raise MroiError(f"{self.recipe.name} takes no boxes; use a recipe such as mroi-alexnet")
+        shape = jnp.asarray(boxes).shape
+        if len(shape) < 2 or shape != (*images.shape[:-3], shape[-2], 4) or 0 in shape:
+            raise MroiError(f"boxes_xyxy must be (batch, boxes, 4) for {images.shape}, not {shape}")
 
 
 def to_rgb(images: Pixels, channel_order: ChannelOrder) -> Pixels:
@@ -84,35 +149,3 @@ def to_rgb(images: Pixels, channel_order: ChannelOrder) -> Pixels:
     if channel_order not in ("rgb", "bgr"):
         raise MroiError(f"channel_order must be rgb or bgr, not {channel_order!r}")
     return images[..., ::-1] if channel_order == "bgr" else images
-
-
-def window_boxes(
-    grid: tuple[int, int], frame_size: tuple[int, int], window: int
-) -> Float[np.ndarray, "windows 4"]:
-    """The inclusive xyxy boxes, in a frame, of every window of cells, row by row."""
-    rows, columns = np.indices((grid[0] - window + 1, grid[1] - window + 1)).reshape(2, -1)
-    corners = np.stack([columns, rows], axis=-1)
-    cell = np.divide(frame_size, grid)[::-1]
-    starts = corners * cell
-    stops = np.maximum((corners + window) * cell - 1, starts)
-    return np.concatenate([starts, stops], axis=-1).astype(np.float32)
-
-
-def _cells(
-    layers: Sequence[Float[Array, "batch rows columns _channels"]],
-) -> list[Float[Array, "batch regions _channels"]]:
-    """Makes each cell a region, centred over its channels."""
-    regions = [layer.reshape(len(layer), -1, layer.shape[-1]) for layer in layers]
-    return [cells - cells.mean(axis=-1, keepdims=True) for cells in regions]
-
-
-def _shows_something(pixels: Float[Array, "batch height width 3"]) -> Bool[Array, " batch"]:
-    """A network gives all blank frames the same pattern, so unmasked they would match well.
-
-    Detail is a pixel's difference from its neighbours' mean. Vignetting has none, and a time
-    stamp covers too little of the frame.
-    """
-    small = resize_area(pixels, _THUMBNAIL_SIZE)
-    around = small[:, :-2, 1:-1] + small[:, 2:, 1:-1] + small[:, 1:-1, :-2] + small[:, 1:-1, 2:]
-    has_detail = abs(small[:, 1:-1, 1:-1] - around / 4).max(axis=-1) >= _DETAIL_GREY_LEVELS
-    return has_detail.mean(axis=(1, 2)) >= _LEAST_SHARE_OF_DETAIL

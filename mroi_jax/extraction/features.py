@@ -1,7 +1,11 @@
 """What an extractor returns."""
 
+import jax.numpy as jnp
 from flax import struct
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, UInt32
+
+from mroi_jax.extraction.recipes import Recipe
 
 
 @struct.dataclass
@@ -13,8 +17,9 @@ class Features:
         landmark_codes: One code a region. The default recipe's regions are the cells of its
             grid, row by row, and overlapping landmarks share them.
         mask: False for regions that must not be matched, such as all those of a blank frame.
-        descriptors: The floats whose signs are `landmark_codes`. Maps do not keep them.
+        descriptors: Each region's projected values, of length 1. `landmark_codes` are their signs.
         boxes_xyxy: Each region's box in the caller's pixels, 0-based and inclusive.
+        relative_boxes: The outer edges of those boxes, as shares of the image. Cells have none.
     """
 
     global_code: UInt32[Array, "*batch global_words"] | None = None
@@ -22,3 +27,23 @@ class Features:
     mask: Bool[Array, "*batch regions"] | None = None
     descriptors: Float[Array, "*batch regions values"] | None = None
     boxes_xyxy: Float[Array, "*batch regions 4"] | None = None
+    relative_boxes: Float[Array, "*batch regions 4"] | None = None
+
+
+def landmark_fields(recipe: Recipe) -> dict[str, tuple[DTypeLike, tuple[int, ...]]]:
+    """The fields that matching reads, with the dtype and shape in which a map keeps a place's."""
+    count = recipe.region_count
+    fields: dict[str, tuple[DTypeLike, tuple[int, ...]]] = {}
+    if recipe.bits:
+        fields["landmark_codes"] = (jnp.uint32, (count, recipe.words))
+    else:
+        fields["descriptors"] = (jnp.bfloat16, (count, recipe.dimensions))
+    if recipe.regions != "cells":
+        fields["relative_boxes"] = (jnp.float16, (count, 4))
+    return fields | {"mask": (jnp.bool_, (count,))}
+
+
+def landmarks_of(recipe: Recipe, features: Features) -> Features:
+    """Those fields alone, in those dtypes."""
+    fields = landmark_fields(recipe).items()
+    return Features(**{name: getattr(features, name).astype(dtype) for name, (dtype, _) in fields})

@@ -9,10 +9,12 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
-from mroi_jax.extraction.recipes import Recipe, get_recipe
+from mroi_jax.extraction.presets import get_recipe
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.projection import gaussian_matrix
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import Precision, operand_dtype
+from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
 
 
@@ -20,6 +22,7 @@ def load_extractor(
     recipe: str | Recipe = "default",
     *,
     weights: str | os.PathLike[str] | None = None,
+    bing_model: str | os.PathLike[str] | Bing | None = None,
     precision: Precision = "auto",
     projection: np.ndarray | None = None,
     **settings: Any,
@@ -29,8 +32,9 @@ def load_extractor(
     Args:
         recipe: A preset's name, or a `Recipe`.
         weights: Where the weights are. By default they are downloaded on first use.
+        bing_model: The folder of BING's model, for a recipe that needs it. Likewise.
         precision: Of the matrix products. Codes made at either precision match each other.
-        projection: A matrix to use in place of the one that the recipe's seed draws.
+        projection: For a recipe of cells, a matrix in place of the one that its seed draws.
         **settings: Fields of `Recipe` to change, such as `bits=128`.
     """
     recipe = get_recipe(recipe, **settings)
@@ -38,17 +42,31 @@ def load_extractor(
     network = NETWORKS[recipe.network].load(
         weights, layers=recipe.layers, image_size=recipe.image_size, dtype=dtype
     )
+    fused = _fused_values(recipe, network)
     if projection is None:
-        projection = _draw_projection(recipe, network)
-    # Rounded at either precision, so that the matrix in a map file is exactly the one in use.
-    rounded = projection.astype(jnp.bfloat16).astype(dtype)
-    return Extractor(recipe, network, jax.device_put(rounded))
+        projection = _draw_projection(recipe, fused)
+    elif recipe.regions != "cells" or projection.shape != (fused, recipe.dimensions):
+        raise MroiError(f"a projection of shape {projection.shape} does not suit these settings")
+    # Rounded at either precision, so that a map's matrix is exactly the one in use.
+    rounded = projection.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False)
+    bing = None
+    if recipe.regions == "bing":
+        bing = bing_model if isinstance(bing_model, Bing) else Bing.load(bing_model)
+    return Extractor(recipe, network, jax.device_put(rounded), bing)
 
 
-def _draw_projection(recipe: Recipe, network: Network) -> np.ndarray:
+def _fused_values(recipe: Recipe, network: Network) -> int:
+    """Traces the network, which also finds an image size that it cannot take."""
     frame = jax.ShapeDtypeStruct((1, *recipe.image_size, 3), jnp.float32)
-    layers = jax.eval_shape(Network.__call__, network, frame)
-    fused = sum(layers[name].shape[-1] for name in recipe.layers)
-    if recipe.bits > fused:
+    box = None if recipe.regions == "cells" else jax.ShapeDtypeStruct((1, 1, 4), jnp.float32)
+    unfinished = Extractor(recipe, network, projection=np.empty(0))  # type: ignore[arg-type]
+    _, pooled = jax.eval_shape(Extractor.pool, unfinished, frame, box)
+    return sum(layer.shape[-1] for layer in pooled)
+
+
+def _draw_projection(recipe: Recipe, fused: int) -> np.ndarray:
+    # With so few inputs, Gaussian columns would repeat each other's information.
+    orthonormal = recipe.regions == "cells"
+    if orthonormal and recipe.dimensions > fused:
         raise MroiError(f"these layers give {fused} values a region; choose at most {fused} bits")
-    return gaussian_matrix(fused, recipe.bits, seed=recipe.seed, orthonormal=True)
+    return gaussian_matrix(fused, recipe.dimensions, seed=recipe.seed, orthonormal=orthonormal)

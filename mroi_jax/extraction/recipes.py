@@ -1,17 +1,23 @@
-"""Recipes: the settings of the one pipeline that every method runs through."""
+"""A recipe: the settings of the one pipeline that every method runs through."""
 
 import dataclasses
 import json
-from typing import Any, Self
+from typing import Literal, Self, get_args
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.pretrained.catalogue import NETWORKS
 
-MAX_CELLS = 1600  # Matching takes memory that grows with the square of this.
+Regions = Literal["cells", "bing", "grid"]
+
+# Matching takes memory that grows with the square of the regions.
+MAX_REGIONS = 1600
+MAX_DIMENSIONS = 8192
+MAX_PIXELS = 2048 * 2048
+_GLOBAL_BITS_A_CELL = 256
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Everything that decides a map's codes and answers. Hashable, so `jit` takes it as static.
 
@@ -20,11 +26,18 @@ class Recipe:
         network: A key of `pretrained.catalogue.NETWORKS`.
         image_size: The (height, width) that frames are resized to.
         layers: The network's layers to fuse, in order.
-        bits: The length of each region's code.
+        regions: What is described: the network's cells, BING's boxes, or a fixed grid of boxes.
+        window: With cells, a landmark is this many of them high and wide.
+        landmarks: With boxes, how many.
+        crop_side: If set, each box is cut out at this size and run through the network.
+            Otherwise the network runs once, and the boxes are RoI-pooled.
+        crops_at_once: How many crops go through the network together.
+        bits: The length of a region's hashed code. Either this or `floats` is set.
+        floats: The length of a region's descriptor, if it is not hashed.
         seed: Draws the random projection.
-        global_grid: The (rows, columns) that regions are averaged on for the global code.
-        shortlist: How many places the global code passes on to landmark matching.
-        window: A landmark is this many cells high and wide.
+        global_grid: The (rows, columns) that cells are averaged on for the global code.
+        shortlist: How many places the global code passes on to landmark matching. With None
+            there is no global code, and every place is matched.
         background_prior: The least that a wrong place is assumed to score.
         threshold: The confidence from which the best match is accepted.
     """
@@ -33,11 +46,16 @@ class Recipe:
     network: str
     image_size: tuple[int, int]
     layers: tuple[str, ...]
-    bits: int
-    seed: int
-    global_grid: tuple[int, int]
-    shortlist: int
-    window: int
+    regions: Regions
+    window: int = 3
+    landmarks: int = 100
+    crop_side: int | None = None
+    crops_at_once: int = 100
+    bits: int | None = None
+    floats: int | None = None
+    seed: int = 0
+    global_grid: tuple[int, int] = (4, 4)
+    shortlist: int | None = None
     background_prior: float
     threshold: float
 
@@ -46,46 +64,88 @@ class Recipe:
             if isinstance(getattr(self, field), str):
                 raise MroiError(f"{field} must be a tuple, not the text {getattr(self, field)!r}")
             object.__setattr__(self, field, tuple(getattr(self, field)))
-        if self.network not in NETWORKS:
-            raise MroiError(f"unknown network {self.network}; choose from {', '.join(NETWORKS)}")
+        for field, choices in (("network", NETWORKS), ("regions", get_args(Regions))):
+            if getattr(self, field) not in choices:
+                raise MroiError(f"{field} must be one of {', '.join(choices)}")
         if not self.layers or len(set(self.layers)) < len(self.layers):
             raise MroiError(f"layers must name one or more layers, each once: {self.layers}")
-        if self.bits < 1 or self.bits % WORD_BITS:
-            raise MroiError(f"bits must be a positive multiple of {WORD_BITS}, not {self.bits}")
-        if min(self.shortlist, self.window, *self.global_grid) < 1:
-            raise MroiError("shortlist, window and global_grid must be at least 1")
-        stride = NETWORKS[self.network].stride
-        if (
-            any(side % stride for side in self.image_size)
+        counts = (
+            self.shortlist,
+            self.crop_side,
+            self.window,
+            self.crops_at_once,
+            *self.global_grid,
+        )
+        if any(count is not None and count < 1 for count in counts):
+            raise MroiError(
+                "shortlist, window, global_grid and the crops' sizes must be at least 1"
+            )
+        self._check_code()
+        self._check_regions()
+
+    def _check_code(self) -> None:
+        if (self.bits is None) == (self.floats is None):
+            raise MroiError(f"{self.name} needs either bits or floats; --bits suits hashed recipes")
+        if not 1 <= self.dimensions <= MAX_DIMENSIONS:
+            raise MroiError(f"a code's length must be from 1 to {MAX_DIMENSIONS}")
+        if self.bits is not None and self.bits % WORD_BITS:
+            raise MroiError(f"bits must be a multiple of {WORD_BITS}, not {self.bits}")
+        if self.shortlist and (self.crop_side or not self.bits):
+            raise MroiError("a shortlist needs bits, and a network that sees the whole image")
+
+    def _check_regions(self) -> None:
+        height, width = self.image_size
+        if min(height, width) < 16 or height * width > MAX_PIXELS:
+            raise MroiError(
+                f"image_size must be from 16x16 to {MAX_PIXELS} pixels: {height}x{width}"
+            )
+        cell = NETWORKS[self.network].cell_pixels
+        if self.regions == "cells" and (not cell or not self.bits or self.crop_side):
+            raise MroiError(f"{self.name} describes boxes; choose the regions bing or grid")
+        if not 1 <= self.landmarks <= MAX_REGIONS:
+            raise MroiError(f"landmarks must be from 1 to {MAX_REGIONS}, not {self.landmarks}")
+        if cell and (
+            height % cell
+            or width % cell
             or min(self.grid) < self.window
-            or self.regions > MAX_CELLS
+            or self.region_count > MAX_REGIONS
         ):
             raise MroiError(
-                f"image_size {'x'.join(map(str, self.image_size))} does not suit {self.network}; "
-                f"use multiples of {stride} from {self.window * stride}, such as 224x308, "
-                f"with at most {MAX_CELLS * stride**2} pixels"
+                f"image_size {height}x{width} does not suit {self.network}; use multiples of "
+                f"{cell} from {self.window * cell}, such as 224x308, with at most "
+                f"{MAX_REGIONS * cell**2} pixels"
             )
 
     @property
     def grid(self) -> tuple[int, int]:
-        """The (rows, columns) of cells."""
-        stride = NETWORKS[self.network].stride
-        return self.image_size[0] // stride, self.image_size[1] // stride
+        """The (rows, columns) of cells, for a network whose cells tile the image."""
+        cell = NETWORKS[self.network].cell_pixels
+        assert cell is not None
+        return self.image_size[0] // cell, self.image_size[1] // cell
 
     @property
-    def regions(self) -> int:
-        """The number of codes that describe one image, besides the global one."""
-        return self.grid[0] * self.grid[1]
+    def region_count(self) -> int:
+        """The number of codes or descriptors of one image, besides the global one."""
+        return self.grid[0] * self.grid[1] if self.regions == "cells" else self.landmarks
+
+    @property
+    def dimensions(self) -> int:
+        """The number of values that the projection gives."""
+        return self.bits or self.floats or 0
 
     @property
     def words(self) -> int:
         """The length of a region's code, in words."""
-        return self.bits // WORD_BITS
+        return self.dimensions // WORD_BITS
+
+    @property
+    def global_bits_a_cell(self) -> int:
+        return min(self.dimensions, _GLOBAL_BITS_A_CELL)
 
     @property
     def global_words(self) -> int:
         """The length of the global code, in words."""
-        return self.global_grid[0] * self.global_grid[1] * self.words
+        return self.global_grid[0] * self.global_grid[1] * self.global_bits_a_cell // WORD_BITS
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -93,30 +153,3 @@ class Recipe:
     @classmethod
     def from_json(cls, text: str) -> Self:
         return cls(**json.loads(text))
-
-
-_DINOV2_CELLS = Recipe(
-    name="dinov2-cells",
-    network="dinov2-small",
-    image_size=(140, 224),
-    layers=("block9", "block11", "block12"),
-    bits=256,
-    seed=0,
-    global_grid=(4, 4),
-    shortlist=64,
-    window=3,
-    # Both come from experiments/threshold.py.
-    background_prior=0.057,
-    threshold=0.065,
-)
-
-RECIPES = {"default": _DINOV2_CELLS, _DINOV2_CELLS.name: _DINOV2_CELLS}
-
-
-def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
-    """Returns a preset, or a given recipe, with the named settings changed."""
-    if isinstance(recipe, str):
-        if recipe not in RECIPES:
-            raise MroiError(f"unknown recipe {recipe}; choose from {', '.join(RECIPES)}")
-        recipe = RECIPES[recipe]
-    return dataclasses.replace(recipe, **settings)

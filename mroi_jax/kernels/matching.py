@@ -24,13 +24,23 @@ class LandmarkPairs(NamedTuple):
 
 
 @jax.jit
-def mutual_nearest(distances: Real[Array, "landmarks others *places"]) -> LandmarkPairs:
-    """Finds mutual nearest neighbours by any distance. Ties go to the lower index."""
+def mutual_nearest(
+    distances: Real[Array, "landmarks others *places"],
+    mask: Bool[Array, "landmarks others *places"] | None = None,
+) -> LandmarkPairs:
+    """Finds mutual nearest neighbours by any distance, among the pairs that `mask` allows.
+
+    Ties go to the lower index.
+    """
+    is_float = jnp.issubdtype(distances.dtype, jnp.floating)
+    never = jnp.inf if is_float else jnp.iinfo(distances.dtype).max
+    if mask is not None:
+        distances = jnp.where(mask, distances, never)
     distance, partner = _first_minimum(distances, axis=1)
     _, chosen_by_other = _first_minimum(distances, axis=0)
     own_index = jax.lax.broadcasted_iota(jnp.int32, partner.shape, 0)
     mutual = jnp.take_along_axis(chosen_by_other, partner, axis=0, mode="clip") == own_index
-    return LandmarkPairs(partner, distance, mutual)
+    return LandmarkPairs(partner, distance, mutual & (distance < never))
 
 
 def _first_minimum(values: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:

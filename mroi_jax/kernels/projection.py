@@ -8,6 +8,8 @@ from jaxtyping import Array, Float
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.products import product
 
+_VALUES_A_DRAW = 2**20  # NumPy draws float64, which for a whole matrix would treble the memory.
+
 
 def gaussian_matrix(
     inputs: int, outputs: int, *, seed: int = 0, orthonormal: bool = False
@@ -20,11 +22,14 @@ def gaussian_matrix(
     if orthonormal and outputs > inputs:
         raise MroiError(f"{inputs} values allow at most {inputs} orthonormal outputs: {outputs}")
     # RandomState's stream is frozen; jax.random's and default_rng's may change between releases.
-    matrix = np.random.RandomState(seed).normal(scale=outputs**-0.5, size=(inputs, outputs))
+    random = np.random.RandomState(seed)
+    matrix = np.empty((inputs, outputs), np.float64 if orthonormal else np.float32)
+    for rows in np.array_split(matrix, -(-matrix.size // _VALUES_A_DRAW)):
+        rows[:] = random.normal(scale=outputs**-0.5, size=rows.shape)
     if orthonormal:
         basis, triangle = np.linalg.qr(matrix)
         matrix = basis * np.sign(np.diag(triangle))  # LAPACK leaves each column's sign open.
-    return matrix.astype(np.float32)
+    return matrix.astype(np.float32, copy=False)
 
 
 @jax.jit

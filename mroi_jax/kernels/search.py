@@ -10,11 +10,11 @@ from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hamming import check_codes, hamming_distances
+from mroi_jax.kernels.top_k import largest
 
 NO_PLACE = -1
 NO_DISTANCE = 2**24  # Above any real distance, and exact in float32.
 
-_BLOCK = 32
 _QUERIES_A_STEP = 16  # Bounds the table of distances, however many queries there are.
 
 
@@ -53,27 +53,12 @@ class HammingIndex:
     def _search(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
         def nearest(query: jax.Array) -> tuple[jax.Array, jax.Array]:
             distances = hamming_distances(query[None], self.codes)[0]
+            closeness = -distances.astype(jnp.float32)
             if self.count is not None:
-                in_use = jnp.arange(len(distances)) < self.count
-                distances = jnp.where(in_use, distances, NO_DISTANCE)
-            distances, ids = _smallest(distances, top_k)
-            return distances, jnp.where(distances < NO_DISTANCE, ids, NO_PLACE)
+                closeness = jnp.where(jnp.arange(len(distances)) < self.count, closeness, -jnp.inf)
+            closeness, ids = largest(closeness, top_k)
+            exists = closeness > -jnp.inf
+            distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
+            return distances, jnp.where(exists, ids, NO_PLACE)
 
         return jax.lax.map(nearest, queries, batch_size=_QUERIES_A_STEP)
-
-
-def _smallest(values: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    """The `count` smallest values and their indices, in order, with ties to the lower index.
-
-    They all lie in the `count` blocks that have the smallest minima, so only those are sorted.
-    """
-    if len(values) <= 2 * count * _BLOCK:
-        values = jnp.pad(values, (0, max(count - len(values), 0)), constant_values=NO_DISTANCE)
-        # On CPU, top_k is a hundred times quicker on float32 than on integers.
-        negated, indices = jax.lax.top_k(-values.astype(jnp.float32), count)
-        return (-negated).astype(jnp.int32), indices
-    blocks = jnp.pad(values, (0, -len(values) % _BLOCK), constant_values=NO_DISTANCE)
-    blocks = blocks.reshape(-1, _BLOCK)
-    chosen = jnp.sort(_smallest(blocks.min(axis=1), count)[1])
-    smallest, within = _smallest(blocks[chosen].ravel(), count)
-    return smallest, chosen[within // _BLOCK] * _BLOCK + within % _BLOCK

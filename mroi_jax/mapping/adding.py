@@ -61,7 +61,7 @@ def add_files(
     batches = read_batches(
         files,
         extractor.recipe.image_size,
-        batch_size(),
+        batch_size(extractor.recipe),
         on_unreadable=on_unreadable,
         progress=progress,
     )

@@ -22,6 +22,7 @@ def build_map(
     recipe: str | Recipe = "default",
     *,
     weights: str | os.PathLike[str] | None = None,
+    bing_model: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
@@ -36,7 +37,7 @@ def build_map(
     new_files(files, known={})  # Refuses clashing names before any file is made.
     if not _is_unfinished(path):
         check_target(path, overwrite=overwrite)
-    extractor = load_extractor(recipe, weights=weights)
+    extractor = load_extractor(recipe, weights=weights, bing_model=bing_model)
     header = Header.of(extractor)
 
     draft = path
@@ -79,5 +80,5 @@ def _resumes(path: Path, header: Header, files: Sequence[ImageFile]) -> bool:
     with contextlib.suppress(MroiError), contextlib.closing(Store(path)) as store:
         known = store.digests(file.name for file in files)
         new_files(files, known)  # Raises if an image has changed since.
-        return store.header.gives_same_codes(header) and len(known) == store.count()
+        return store.header == header and len(known) == store.count()
     return False

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
-from mroi_jax.formats.atomic import replace_file, replacing
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.layout import APPLICATION_ID, FORMAT_VERSION, SCHEMA, Header
 

@@ -1,4 +1,4 @@
-"""Keeps a map's global codes on the device, in step with the file."""
+"""Keeps on the device what a search reads of every place, in step with the file."""
 
 import functools
 import threading
@@ -6,11 +6,14 @@ import threading
 import jax
 import numpy as np
 
-from mroi_jax.kernels.search import HammingIndex
+from mroi_jax.extraction.features import Features
+from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 from mroi_jax.mapping.layout import PLACES_A_CHUNK
+from mroi_jax.mapping.ranking import Ranking, rank_candidates, rank_scores, score_all
 from mroi_jax.mapping.store import Store
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
+_PLACES_A_BLOCK = 64
 
 
 def capacity_for(places: int) -> int:
@@ -26,14 +29,59 @@ def load_index(store: Store) -> HammingIndex:
     return HammingIndex(jax.device_put(codes), jax.device_put(np.int32(count)))
 
 
-class LiveIndex:
-    """An index that, before each search, takes in the places that any writer has added."""
+def load_landmarks(store: Store, rows: np.ndarray, count: int) -> Features:
+    """The landmarks of some rows, on the device. Rows from `count` on are blank."""
+    landmarks: Features = jax.device_put(store.landmarks(np.where(rows < count, rows, NO_PLACE)))
+    return landmarks
+
+
+class LinearSearch:
+    """Holds all landmarks in blocks of one shape, and takes in new places before each search."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._blocks: list[Features] = []
+        self._count = 0
+        self._lock = threading.Lock()
+
+    def rank(self, queries: Features, length: int) -> Ranking:
+        with self._lock:
+            count = self._store.count()
+            if count > self._count:
+                whole = self._count // _PLACES_A_BLOCK
+                self._blocks = self._blocks[:whole] + [
+                    load_landmarks(self._store, start + np.arange(_PLACES_A_BLOCK), count)
+                    for start in range(whole * _PLACES_A_BLOCK, count, _PLACES_A_BLOCK)
+                ]
+                self._count = count
+            blocks = self._blocks
+        recipe = self._store.header.recipe
+        scores = np.full(
+            (len(jax.tree.leaves(queries)[0]), capacity_for(count)), -np.inf, np.float32
+        )
+        if blocks:
+            parts = jax.device_get([score_all(recipe, queries, block) for block in blocks])
+            scores[:, :count] = np.concatenate(parts, axis=1)[:, :count]
+        return rank_scores(recipe, scores, length)
+
+
+class ShortlistSearch:
+    """Holds the global codes, and takes in new places before each search.
+
+    Landmarks are read from the file, for the shortlist only.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._index: HammingIndex | None = None
         self._count = 0
         self._lock = threading.Lock()  # An update reuses the buffer that a search reads.
+
+    def rank(self, queries: Features, length: int) -> Ranking:
+        assert queries.global_code is not None
+        place_ids = self.nearest(queries.global_code, length)
+        candidates = self._store.landmarks(np.asarray(place_ids))
+        return rank_candidates(self._store.header.recipe, queries, candidates, place_ids)
 
     def nearest(self, global_codes: jax.Array, length: int) -> jax.Array:
         """The ids of the `length` nearest places for each code."""

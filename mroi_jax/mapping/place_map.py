@@ -23,24 +23,21 @@ from mroi_jax.formats.sources import Source, list_images
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.database import check_target, create_database
-from mroi_jax.mapping.index import LiveIndex, load_index
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.ranking import DeviceMap, landmarks_of, rank_candidates, shortlist_length
+from mroi_jax.mapping.index import LinearSearch, ShortlistSearch, load_index, load_landmarks
+from mroi_jax.mapping.layout import Header, projection_digest
+from mroi_jax.mapping.ranking import DeviceMap, ranking_length
 from mroi_jax.mapping.store import Place, Store
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
 
 
 class PlaceMap:
-    """A map file with its extractor. Get one from `create` or `open`, and close it after use.
-
-    Global codes stay on the device. Landmarks are read from the file, for the shortlist only.
-    """
+    """A map file with its extractor. Get one from `create` or `open`, and close it after use."""
 
     def __init__(self, store: Store, extractor: Extractor) -> None:
         self.extractor = extractor
         self._store = store
-        self._index = LiveIndex(store)
+        self._search = (ShortlistSearch if extractor.recipe.shortlist else LinearSearch)(store)
 
     @classmethod
     def create(
@@ -146,7 +143,11 @@ class PlaceMap:
 
         def answers() -> Iterator[tuple[str, list[Match]]]:
             for batch in read_batches(
-                files, size, batch_size(), on_unreadable=on_unreadable, progress=progress
+                files,
+                size,
+                batch_size(self.extractor.recipe),
+                on_unreadable=on_unreadable,
+                progress=progress,
             ):
                 frames = [picture.pixels_rgb for _, picture in batch]
                 features = encode(self.extractor, frames, alone=len(files) == 1)
@@ -156,23 +157,19 @@ class PlaceMap:
         return answers()
 
     def to_device(self) -> DeviceMap:
-        """Copies the whole map to the device, for `localize_frames`, padded to a few sizes."""
-        index = load_index(self._store)
-        rows = np.arange(len(index.codes))
-        landmarks = self._store.landmarks(np.where(rows < int(index.count or 0), rows, NO_PLACE))
-        return DeviceMap(index, jax.device_put(landmarks))
+        """Copies the whole map to the device, for `localize_frames`."""
+        index = load_index(self._store) if self.extractor.recipe.shortlist else None
+        count = len(self)  # Read last, so that every place in the index gets its landmarks.
+        rows = np.arange(count if index is None else len(index.codes))
+        return DeviceMap(index, load_landmarks(self._store, rows, count))
 
     def _resized(self, image: ArrayLike | Image.Image, channel_order: ChannelOrder) -> np.ndarray:
         return to_rgb(resize_array(image, self.extractor.recipe.image_size), channel_order)
 
     def _matches(self, features: Features, top_k: int, queries: int) -> list[list[Match]]:
         """Answers the first `queries` of a batch; the rest are padding."""
-        recipe = self.extractor.recipe
-        assert features.global_code is not None
-        length = shortlist_length(recipe, min(top_k, max(len(self), 1)))
-        place_ids = self._index.nearest(features.global_code, length)
-        candidates = self._store.landmarks(np.asarray(place_ids))
-        ranking = rank_candidates(recipe, landmarks_of(features), candidates, place_ids)
+        length = ranking_length(self.extractor.recipe, min(top_k, max(len(self), 1)))
+        ranking = self._search.rank(features, length)
         fields = [field[:queries, :top_k].tolist() for field in jax.device_get(ranking)]
         matches = []
         for ids, *figures in zip(*fields, strict=True):
@@ -190,11 +187,17 @@ def _extractor_for(
         if os.path.exists(header.weights_location) or not is_published:
             weights = header.weights_location
     extractor = load_extractor(
-        header.recipe, weights=weights, precision=precision, projection=header.projection
+        header.recipe,
+        weights=weights,
+        precision=precision,
+        projection=header.projection,
+        bing_model=header.bing,
     )
     if extractor.network.digest != header.weights_digest:
         raise MroiError(
-            f"the weights {f'at {weights}' if weights else 'from the hub'} differ from those that "
+            f"the weights {f'at {weights}' if weights else 'as published'} differ from those that "
             f"built {store.path}; pass --weights with the map's own, or build the map again"
         )
+    if projection_digest(extractor) != header.projection_digest:
+        raise MroiError(f"the projection of {store.path} cannot be made again; build the map again")
     return extractor

@@ -11,11 +11,12 @@ from jaxtyping import Array, Bool, Float, Int32, UInt8
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
-from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.hashing import WORD_BITS
-from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
+from mroi_jax.kernels.top_k import largest
+from mroi_jax.mapping.scoring import score_places
 
 # Ranks 11 to 30 lie past the right place and its neighbours: they show what a wrong one scores.
 BACKGROUND_RANKS = slice(10, 30)
@@ -34,21 +35,16 @@ class Ranking(NamedTuple):
 
 @struct.dataclass
 class DeviceMap:
-    """A whole map on the device, as a pytree: its global codes, and its landmarks by place id."""
+    """A whole map on the device, as a pytree: its landmarks by place id, and any global codes."""
 
-    index: HammingIndex
+    index: HammingIndex | None
     landmarks: Features
 
     @classmethod
-    def from_features(cls, places: Features) -> "DeviceMap":
+    def from_features(cls, recipe: Recipe, places: Features) -> "DeviceMap":
         """Makes a map, without a file, whose place `i` is image `i` of a batch."""
-        assert places.global_code is not None
-        return cls(HammingIndex(places.global_code), landmarks_of(places))
-
-
-def landmarks_of(features: Features) -> Features:
-    """The fields that landmark matching reads."""
-    return Features(landmark_codes=features.landmark_codes, mask=features.mask)
+        index = None if places.global_code is None else HammingIndex(places.global_code)
+        return cls(index, jax.tree.map(jnp.asarray, landmarks_of(recipe, places)))
 
 
 @functools.partial(jax.jit, static_argnames=("top_k", "channel_order"))
@@ -69,19 +65,38 @@ def localize_frames(
 
 @functools.partial(jax.jit, static_argnames=("recipe", "top_k"))
 def rank_places(recipe: Recipe, places: DeviceMap, queries: Features, *, top_k: int = 1) -> Ranking:
-    """Finds each query's shortlist by its global code, and orders it by landmark matching."""
-    assert queries.global_code is not None
-    _, place_ids = places.index.search(queries.global_code, shortlist_length(recipe, top_k))
-    candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
-    ranking = rank_candidates(recipe, landmarks_of(queries), candidates, place_ids)
+    """Orders by landmark matching each query's shortlist, or all places if the recipe has none."""
+    length = ranking_length(recipe, top_k)
+    landmarks = landmarks_of(recipe, queries)
+    if places.index is None or queries.global_code is None:
+        ranking = rank_scores(recipe, score_all(recipe, landmarks, places.landmarks), length)
+    else:
+        _, place_ids = places.index.search(queries.global_code, length)
+        candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
+        ranking = rank_candidates(recipe, landmarks, candidates, place_ids)
     return jax.tree.map(lambda field: field[:, :top_k], ranking)
 
 
-def shortlist_length(recipe: Recipe, top_k: int) -> int:
-    """The recipe's length, doubled until it holds `top_k`, so that few lengths ever compile."""
+def ranking_length(recipe: Recipe, top_k: int) -> int:
+    """The shortlist's length, doubled until it holds `top_k`, so that few lengths ever compile."""
     if top_k < 1:
         raise MroiError(f"top_k must be at least 1, not {top_k}")
-    return recipe.shortlist << (int(top_k - 1) // recipe.shortlist).bit_length()
+    least = recipe.shortlist or BACKGROUND_RANKS.stop
+    return least << (int(top_k - 1) // least).bit_length()
+
+
+@functools.partial(jax.jit, static_argnames="recipe")
+def score_all(recipe: Recipe, queries: Features, places: Features) -> Float[Array, "batch places"]:
+    """Linear search: every query against every place."""
+    return jax.lax.map(lambda query: score_places(recipe, query, places), queries)
+
+
+@functools.partial(jax.jit, static_argnames=("recipe", "length"))
+def rank_scores(recipe: Recipe, scores: Float[Array, "batch places"], length: int) -> Ranking:
+    """Ranks the best `length` places by their scores. Spare columns must hold -inf."""
+    scores, place_ids = jax.vmap(functools.partial(largest, count=length))(scores)
+    place_ids = jnp.where(scores > -jnp.inf, place_ids, NO_PLACE)
+    return _decide(recipe, place_ids, scores, _background(recipe, scores))
 
 
 @functools.partial(jax.jit, static_argnames="recipe")
@@ -89,45 +104,32 @@ def rank_candidates(
     recipe: Recipe, queries: Features, candidates: Features, place_ids: Int32[Array, "batch ranks"]
 ) -> Ranking:
     """Orders each query's candidates by score. Ties go to the lower id."""
-    assert queries.mask is not None
-    assert candidates.mask is not None
-    exists = place_ids != NO_PLACE
-    comparable = exists & queries.mask.any(axis=-1)[:, None] & candidates.mask.any(axis=-1)
-    scores = jnp.where(comparable, _scores(recipe, queries, candidates), 0)
-    counts = comparable & ~_repeats_the_best(recipe, candidates, scores)
-    background = _background(recipe, jnp.where(counts, scores, -jnp.inf))
+    scores = jnp.where(place_ids != NO_PLACE, _scores(recipe, queries, candidates), -jnp.inf)
+    others = jnp.where(_repeats_the_best(recipe, candidates, scores), -jnp.inf, scores)
+    negated, place_ids = jax.lax.sort((-scores, place_ids), num_keys=2)
+    return _decide(recipe, place_ids, -negated, _background(recipe, others))
 
-    negated, place_ids = jax.lax.sort((jnp.where(exists, -scores, jnp.inf), place_ids), num_keys=2)
-    scores = jnp.where(place_ids != NO_PLACE, -negated, 0)
+
+def _decide(
+    recipe: Recipe, place_ids: jax.Array, scores: jax.Array, background: jax.Array
+) -> Ranking:
+    scores = jnp.where(place_ids != NO_PLACE, scores, 0)
     confidence = scores - background[:, None]
     is_best = jnp.arange(scores.shape[1])[None] == 0
     return Ranking(place_ids, scores, confidence, is_best & (confidence >= recipe.threshold))
 
 
-def match_landmarks(recipe: Recipe, query: Features, places: Features) -> LandmarkPairs:
-    """Pairs the landmarks of one image with those of each of a batch of places."""
-    assert query.landmark_codes is not None
-    assert places.landmark_codes is not None
-    shape = (*recipe.grid, recipe.words)
-    return match_windows(
-        query.landmark_codes.reshape(shape),
-        places.landmark_codes.reshape(-1, *shape),
-        recipe.window,
-    )
-
-
 def _scores(recipe: Recipe, queries: Features, candidates: Features) -> Float[Array, "batch ranks"]:
     """Scores one recipe's shortlist at a time, so that memory is bounded at any `top_k`."""
     batch, ranks = jax.tree.leaves(candidates)[0].shape[:2]
+    step = ranking_length(recipe, top_k=1)
     steps = (
-        jax.tree.map(lambda field: field.repeat(ranks // recipe.shortlist, axis=0), queries),
-        jax.tree.map(
-            lambda field: field.reshape(-1, recipe.shortlist, *field.shape[2:]), candidates
-        ),
+        jax.tree.map(lambda field: field.repeat(ranks // step, axis=0), queries),
+        jax.tree.map(lambda field: field.reshape(-1, step, *field.shape[2:]), candidates),
     )
 
     def score(step: tuple[Features, Features]) -> jax.Array:
-        return match_score(match_landmarks(recipe, *step))
+        return score_places(recipe, *step)
 
     # A CPU is quickest on what fits in its cache; a GPU needs many steps at once to be busy.
     scores = jax.lax.platform_dependent(
@@ -157,7 +159,7 @@ def _background(recipe: Recipe, scores: Float[Array, "batch ranks"]) -> Float[Ar
     surroundings score so low that any lookalike would stand out from them.
     """
     scores = scores[:, : recipe.shortlist]  # A larger top_k must not move the confidence.
-    missing = max(BACKGROUND_RANKS.stop - recipe.shortlist, 0)
+    missing = max(BACKGROUND_RANKS.stop - scores.shape[1], 0)
     scores = jnp.pad(scores, ((0, 0), (0, missing)), constant_values=-jnp.inf)
     wrong = jax.lax.top_k(scores, BACKGROUND_RANKS.stop)[0][:, BACKGROUND_RANKS]
     return jnp.maximum(wrong, recipe.background_prior).mean(axis=1)

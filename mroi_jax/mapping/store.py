@@ -130,7 +130,9 @@ class Store(Database):
                     added.append(index)
                 elif known_digest != place.digest:
                     raise name_clash(place.name)
-            self._extend_chunks(database, first_id, np.asarray(features.global_code, WORD)[added])
+            if features.global_code is not None:
+                codes = np.asarray(features.global_code, WORD)[added]
+                self._extend_chunks(database, first_id, codes)
         return len(added)
 
     def _extend_chunks(self, database: sqlite3.Connection, next_id: int, codes: np.ndarray) -> None:

@@ -1,19 +1,30 @@
 """The networks that a recipe can name."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from mroi_jax.networks.dinov2 import CELL_PIXELS
 from mroi_jax.networks.network import Network
+from mroi_jax.pretrained.caffe import load_caffe
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL_DIGEST, load_dinov2
 
 
 class CatalogueEntry(NamedTuple):
-    """How to load a network, the pixels between its cells, and its published weights' digest."""
+    """How to load a network.
+
+    Attributes:
+        cell_pixels: The side of its cells, if they tile the image exactly.
+        published_digest: That of the weights which it loads by default, if known.
+    """
 
     load: Callable[..., Network]
-    stride: int
-    published_digest: str
+    cell_pixels: int | None = None
+    published_digest: str | None = None
 
 
-NETWORKS = {"dinov2-small": CatalogueEntry(load_dinov2, CELL_PIXELS, DINOV2_SMALL_DIGEST)}
+NETWORKS = {
+    "dinov2-small": CatalogueEntry(load_dinov2, CELL_PIXELS, DINOV2_SMALL_DIGEST),
+    "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet")),
+    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm")),
+}

@@ -51,6 +51,7 @@ def load_dinov2(
     return Network(
         module=Dinov2(layers, depth, _WIDTH, dtype),
         params=jax.device_put(params),
+        strides=(CELL_PIXELS,) * len(layers),
         digest=weights_digest(tensors, preprocessing=f"rgb mean {MEAN_RGB} std {STD_RGB}"),
         location=location,
     )

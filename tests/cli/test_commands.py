@@ -50,7 +50,7 @@ def test_build_add_info_query_and_eval(mroi, street, tmp_path):
 
 
 def test_settings_are_recorded_so_later_commands_need_no_flags(mroi, street):
-    settings = ["--layers", "Block2, block4", "--bits", 128, "--image_size", "70X112"]
+    settings = ["--layers", "block2, block4", "--bits", 128, "--image_size", "70X112"]
     assert mroi("build", "m.mroi", street / "day", *settings)[0] == 0
     recipe = json.loads(mroi("info", "m.mroi", "--json")[1])["recipe"]
     assert (recipe["layers"], recipe["image_size"]) == (["block2", "block4"], [70, 112])

@@ -40,7 +40,8 @@ def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
     coarse = np.stack([twins.resize_area(grid, (4, 4)).ravel() for grid in projected])
 
     features = exact(small)
-    np.testing.assert_allclose(features.descriptors, projected.reshape(2, 160, 256), atol=1e-5)
+    unit = twins.fuse_layers([projected.reshape(2, 160, 256)])
+    np.testing.assert_allclose(features.descriptors, unit, atol=1e-5)
     assert (twins.unpack(features.global_code) != (coarse >= 0)).mean() < 0.001
 
 

@@ -12,13 +12,15 @@ def random_features(count, seed=0):
     random = np.random.default_rng(seed)
     return mroi.Features(
         global_code=twins.random_codes(random, count, RECIPE.global_words),
-        landmark_codes=twins.random_codes(random, count, RECIPE.regions, RECIPE.words),
-        mask=np.ones((count, RECIPE.regions), bool),
+        landmark_codes=twins.random_codes(random, count, RECIPE.region_count, RECIPE.words),
+        mask=np.ones((count, RECIPE.region_count), bool),
     )
 
 
 def rank(places, queries, top_k, recipe=RECIPE):
-    ranking = mroi.rank_places(recipe, mroi.DeviceMap.from_features(places), queries, top_k=top_k)
+    ranking = mroi.rank_places(
+        recipe, mroi.DeviceMap.from_features(recipe, places), queries, top_k=top_k
+    )
     return jax.device_get(ranking)
 
 
@@ -58,7 +60,7 @@ def test_a_top_k_past_the_shortlist_ranks_every_place_on_the_same_background():
 
 def test_frames_to_places_is_one_program_that_lowers_for_cuda(extractor):
     frames = np.random.default_rng(0).integers(0, 256, (2, 90, 120, 3), dtype=np.uint8)
-    places = mroi.DeviceMap.from_features(extractor(frames))
+    places = mroi.DeviceMap.from_features(extractor.recipe, extractor(frames))
     frames = jax.device_put(frames[::-1])
     with jax.transfer_guard("disallow"):
         ranking = mroi.localize_frames(extractor, places, frames)

@@ -7,7 +7,7 @@ import numpy as np
 
 import mroi_jax as mroi
 from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.index import LiveIndex, capacity_for
+from mroi_jax.mapping.index import ShortlistSearch, capacity_for
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.store import Store
 from tests import twins
@@ -23,7 +23,7 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
     create_database(path, Header.of(extractor), finished=True)
     empty_size = path.stat().st_size
     with contextlib.closing(Store(path)) as store:
-        index, count = LiveIndex(store), 0
+        index, count = ShortlistSearch(store), 0
         for stop in (1, 255, 256, 257, 900, 1024, 1025, 1600, total):
             ids = np.arange(max(count - 2, 0), stop)  # Two of them are there already.
             places = [mroi.Place(f"walk/{id}.jpg", b"d" * 32) for id in ids]

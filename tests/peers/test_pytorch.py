@@ -37,7 +37,9 @@ def test_every_block_agrees_with_transformers_on_real_photos(data, size):
 def test_the_pytorch_baseline_gives_our_answers(extractor, street, batch):
     day, night = (read_frames(street / name, (360, 640)) for name in ("day", "night"))
     mirrored = np.concatenate([day[:, ::-1], day[:, :, ::-1]] * 3)  # Fills the shortlist.
-    places = mroi.DeviceMap.from_features(extractor(np.concatenate([day, mirrored])))
+    places = mroi.DeviceMap.from_features(
+        extractor.recipe, extractor(np.concatenate([day, mirrored]))
+    )
     ours = mroi.localize_frames(extractor, places, night[:batch])
     with torch.inference_mode():
         ids, scores = TorchDefault(extractor, places, (360, 640), "cpu")(

@@ -1,0 +1,53 @@
+"""The three ways to get one vector a layer for each region."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.crops import crop_and_resize
+from mroi_jax.kernels.roi import roi_max_pool
+from mroi_jax.networks.network import Network
+
+Maps = Sequence[Float[Array, "batch _rows _columns _channels"]]
+Pooled = list[Float[Array, "batch regions _values"]]
+
+
+def pool_cells(maps: Maps) -> Pooled:
+    """Makes each cell a region, centred over its channels."""
+    layers = [x.reshape(len(x), -1, x.shape[-1]).astype(jnp.float32) for x in maps]
+    return [cells - cells.mean(axis=-1, keepdims=True) for cells in layers]
+
+
+def pool_rois(
+    recipe: Recipe, network: Network, maps: Maps, boxes: Float[Array, "batch regions 4"]
+) -> Pooled:
+    """RoI-pools boxes that lie inside the image, flattened as (row, column, channel)."""
+    pooled = []
+    for feature_map, stride in zip(maps, network.strides, strict=True):
+        whole_image = tuple(round((side - 1) / stride + 1e-6) + 1 for side in recipe.image_size)
+        bins = roi_max_pool(feature_map, boxes, 1 / stride, largest_box=whole_image)
+        pooled.append(bins.reshape(*boxes.shape[:2], -1))
+    return pooled
+
+
+def pool_crops(
+    recipe: Recipe,
+    network: Network,
+    pixels: Float[Array, "batch height width 3"],
+    boxes: Float[Array, "batch regions 4"],
+) -> Pooled:
+    """Runs the network on each box's own pixels, one image at a time."""
+
+    def describe_image(image_and_boxes: tuple[jax.Array, jax.Array]) -> list[jax.Array]:
+        image, boxes = image_and_boxes
+
+        def describe_box(box: jax.Array) -> list[jax.Array]:
+            layers = network(crop_and_resize(image, box, recipe.crop_side)[None])
+            return [layers[name].ravel() for name in recipe.layers]
+
+        return jax.lax.map(describe_box, boxes, batch_size=recipe.crops_at_once)
+
+    return jax.lax.map(describe_image, (pixels, boxes))

@@ -1,0 +1,50 @@
+"""Compares one image's landmarks with those of a batch of places, as its recipe says."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.box_scores import shape_score, shift_score
+from mroi_jax.kernels.hamming import hamming_distances
+from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
+from mroi_jax.kernels.products import product
+
+
+def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
+    """1 for equal images, less for others, and 0 if either image is blank."""
+    assert query.mask is not None
+    assert places.mask is not None
+    pairs = match_landmarks(recipe, query, places)
+    landmarks = jnp.sqrt(query.mask.sum() * places.mask.sum(axis=-1))
+    if recipe.regions == "cells":
+        return jnp.where(landmarks > 0, match_score(pairs), 0)
+    score = shift_score if recipe.bits else shape_score
+    return score(pairs, query.relative_boxes, places.relative_boxes) / jnp.maximum(landmarks, 1)
+
+
+def match_landmarks(recipe: Recipe, query: Features, places: Features) -> LandmarkPairs:
+    """Pairs the landmarks. Between boxes, the distance is the cosine distance, or its estimate."""
+    if recipe.regions == "cells":
+        assert query.landmark_codes is not None
+        assert places.landmark_codes is not None
+        shape = (*recipe.grid, recipe.words)
+        grids = places.landmark_codes.reshape(-1, *shape)
+        return match_windows(query.landmark_codes.reshape(shape), grids, recipe.window)
+
+    assert query.mask is not None
+    assert places.mask is not None
+    if query.landmark_codes is not None and places.landmark_codes is not None:
+        others = places.landmark_codes.swapaxes(0, 1).reshape(-1, recipe.words)
+        distances = hamming_distances(query.landmark_codes, others).astype(jnp.int16)
+        distances = distances.reshape(len(distances), -1, len(places.mask))
+    else:
+        assert query.descriptors is not None
+        assert places.descriptors is not None
+        others = places.descriptors.reshape(-1, recipe.dimensions)
+        cosines = product("qd,od->qo", query.descriptors, others, others.dtype)
+        distances = 1 - cosines.reshape(len(cosines), len(places.mask), -1).swapaxes(1, 2)
+    pairs = mutual_nearest(distances, query.mask[:, None, None] & places.mask.T[None])
+    if recipe.bits:  # A bit differs with probability angle / pi.
+        return pairs._replace(distance=1 - jnp.cos(pairs.distance * (jnp.pi / recipe.bits)))
+    return pairs

@@ -1,0 +1,115 @@
+"""Runs a Caffe network's layers with Caffe's rounding, padding and channel order."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from mroi_jax.errors import MroiError
+from mroi_jax.kernels.convolution import convolve, reduce_windows
+from mroi_jax.kernels.products import product
+from mroi_jax.kernels.roi import roi_max_pool
+from mroi_jax.networks.caffe_graph import INPUT, Layer, output_side, path_to
+
+
+class CaffeNet(nn.Module):
+    """Returns the named outputs as (batch, rows, columns, channels); an fc layer has one cell.
+
+    Weights come from a converted model only, so the module has no initialisers.
+
+    Attributes:
+        graph: The layers. Only those that lead to an output run.
+        layers: The outputs.
+        mean_bgr: One value for each input channel, subtracted after RGB has become BGR.
+        dtype: Of the weights, and of the values between layers.
+    """
+
+    graph: tuple[Layer, ...]
+    layers: tuple[str, ...]
+    mean_bgr: tuple[float, ...]
+    dtype: np.dtype
+
+    def __call__(
+        self, images_rgb: Float[Array, "batch height width channels"]
+    ) -> dict[str, Float[Array, "batch rows columns _channels"]]:
+        if images_rgb.shape[-1] != len(self.mean_bgr):
+            raise MroiError(
+                f"these weights take {len(self.mean_bgr)}-channel images, not "
+                f"{images_rgb.shape[-1]}-channel ones; use a network for colour images"
+            )
+        values = {INPUT: images_rgb[..., ::-1] - np.array([[[self.mean_bgr]]], np.float32)}
+        paths = {name: path_to(self.graph, name) for name in self.layers}
+        for layer in (layer for path in paths.values() for layer in path):
+            if layer.name not in values:
+                result = self._run(layer, values[layer.source], images_rgb.shape[1:3])
+                values[layer.name] = result
+        return {name: values[path[-1].name].astype(self.dtype) for name, path in paths.items()}
+
+    def _run(self, layer: Layer, values: jax.Array, image_size: tuple[int, ...]) -> jax.Array:
+        match layer.kind:
+            case "convolution" | "inner_product":
+                weights: dict[str, jax.Array] = self.get_variable("params", layer.name)
+                linear = _convolution if layer.kind == "convolution" else _inner_product
+                return linear(layer, values, weights["kernel"]) + weights["bias"][None, None, None]
+            case "relu":
+                if layer.negative_slope:
+                    return jnp.where(values > 0, values, values * layer.negative_slope)
+                return jnp.where(values > 0, values, 0)
+            case "lrn":
+                return _local_response_norm(layer, values)
+            case "max_pool" | "mean_pool":
+                return _pool(layer, values)
+            case "roi_pool":  # With no boxes to hand, the region is the whole image.
+                box = jnp.array([0, 0, image_size[1] - 1, image_size[0] - 1])
+                boxes = jnp.broadcast_to(box, (len(values), 1, 4))
+                return roi_max_pool(values, boxes, layer.spatial_scale, layer.window)[:, 0]
+            case "softmax":
+                return jax.nn.softmax(values, axis=-1)
+            case "identity":
+                return values
+
+
+def _convolution(layer: Layer, values: jax.Array, kernel: jax.Array) -> jax.Array:
+    for axis in (0, 1):
+        output_side(layer, axis, values.shape[1 + axis])  # Raises if the image is too small.
+    return convolve(values, kernel, layer.stride, layer.pad, layer.dilation)
+
+
+def _inner_product(layer: Layer, values: jax.Array, kernel: jax.Array) -> jax.Array:
+    if math.prod(values.shape[1:]) != len(kernel):
+        raise MroiError(
+            f"{layer.name} takes {len(kernel)} values, but this image size gives it "
+            f"{math.prod(values.shape[1:])}; use the size that the network was trained at"
+        )
+    flat = values.transpose(0, 3, 1, 2).reshape(len(values), -1)  # Caffe's order is C, H, W.
+    return product("bi,io->bo", flat, kernel, kernel.dtype)[:, None, None]
+
+
+def _local_response_norm(layer: Layer, values: jax.Array) -> jax.Array:
+    half, channels = layer.lrn_size // 2, values.shape[-1]
+    squares = jnp.pad(values * values, [(0, 0)] * 3 + [(half, half)])
+    nearby = [squares[..., start : start + channels] for start in range(layer.lrn_size)]
+    scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(jnp.add, nearby)
+    if layer.beta == 0.75:  # Every published network's. Two roots are quicker than a power.
+        return values * jax.lax.rsqrt(scale * jnp.sqrt(scale))
+    return values * scale**-layer.beta
+
+
+def _pool(layer: Layer, values: jax.Array) -> jax.Array:
+    window = layer.window or (values.shape[1], values.shape[2])
+    padding, areas = [], []
+    for axis, side in enumerate(values.shape[1:3]):
+        pad = layer.pad[axis]
+        starts = np.arange(output_side(layer, axis, side)) * layer.stride[axis] - pad
+        padding.append((pad, int(starts[-1]) + window[axis] - side, 0))
+        # A mean counts the declared padding, but not what rounding up adds.
+        areas.append(np.minimum(starts + window[axis], side + pad) - starts)
+    is_max = layer.kind == "max_pool"
+    fill = jnp.array(-jnp.inf if is_max else 0, values.dtype)
+    padded = jax.lax.pad(values, fill, [(0, 0, 0), *padding, (0, 0, 0)])
+    pooled = reduce_windows(padded, jnp.maximum if is_max else jnp.add, window, layer.stride)
+    return pooled if is_max else pooled / np.outer(*areas).astype(np.float32)[None, ..., None]

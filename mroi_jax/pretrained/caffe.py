@@ -1,0 +1,69 @@
+"""Finds Caffe weights in whichever form a user has them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.networks.network import Network
+from mroi_jax.pretrained import checkpoints
+from mroi_jax.pretrained.caffe_model import CaffeModel
+from mroi_jax.pretrained.published import PUBLISHED
+
+PathLike = str | os.PathLike[str]
+
+
+def convert_caffe(
+    source: PathLike,
+    output: PathLike,
+    *,
+    prototxt: PathLike | None = None,
+    mean: PathLike | None = None,
+    overwrite: bool = False,
+) -> CaffeModel:
+    """Writes an Orbax checkpoint of a `.caffemodel`, or of a network in the catalogue."""
+    checkpoints.check_target(Path(output), overwrite=overwrite)
+    model = _read(source, *(None if path is None else Path(path) for path in (prototxt, mean)))
+    checkpoints.save_checkpoint(model, Path(output))
+    return model
+
+
+def load_caffe_model(source: PathLike) -> CaffeModel:
+    """Reads a checkpoint, a `.caffemodel`, or a network of the catalogue by its name."""
+    return checkpoints.load_checkpoint(Path(source)) if os.path.isdir(source) else _read(source)
+
+
+def load_caffe(
+    weights: PathLike | None,
+    *,
+    default: str,
+    layers: tuple[str, ...],
+    image_size: tuple[int, int],
+    dtype: np.dtype,
+) -> Network:
+    """Loads the layers that lead to `layers`. They take any `image_size`."""
+    if weights is None:
+        # By default it is the catalogue's network, even beside a folder of the same name.
+        return _read(_fetch(default)).network(layers, dtype)
+    location = os.path.abspath(weights) if os.path.exists(weights) else os.fspath(weights)
+    return load_caffe_model(weights).network(layers, dtype, location)
+
+
+def _read(source: PathLike, prototxt: Path | None = None, mean: Path | None = None) -> CaffeModel:
+    from mroi_jax.pretrained.conversion import read_caffe  # Only this needs protobuf.
+
+    if os.path.isfile(source):
+        return read_caffe(Path(source), prototxt, mean)
+    if source not in PUBLISHED:
+        raise MroiError(
+            f"there are no weights at {source}; pass --weights with a .caffemodel, a converted "
+            f"checkpoint, or one of {', '.join(PUBLISHED)}"
+        )
+    return read_caffe(_fetch(os.fspath(source)), prototxt, mean)
+
+
+def _fetch(name: str) -> Path:
+    download = PUBLISHED[name].download
+    assert download is not None
+    return download.fetch("--weights")
