@@ -24,6 +24,13 @@ DATA = flags.DEFINE_string(
     "The folder that holds gardens_point/ and the other data sets.",
 )
 WEIGHTS = flags.DEFINE_string("weights", None, "A folder with DINOv2-small; by default, the hub.")
+CAFFE_WEIGHTS = {
+    name: flags.DEFINE_string(name, None, f"Weights for *-{name}; by default, the published ones.")
+    for name in ("alexnet", "vggm")
+}
+BING_MODEL = flags.DEFINE_string("bing_model", None, "BING's folder; by default, a download.")
+NETWORKS = flags.DEFINE_list("networks", list(CAFFE_WEIGHTS), "The Caffe networks to run.")
+RECIPE = flags.DEFINE_string("recipe", "default", "For the experiments that run one recipe.")
 
 # As (map, queries).
 GARDENS_PAIRS = (
@@ -31,6 +38,12 @@ GARDENS_PAIRS = (
     ("day_right", "night_right"),
     ("day_left", "night_right"),
 )
+
+
+def load(name: str, **options: Any) -> mroi.Extractor:
+    """A recipe's extractor, with the weights that the flags name."""
+    weights = CAFFE_WEIGHTS.get(mroi.get_recipe(name).network, WEIGHTS).value
+    return mroi.load_extractor(name, weights=weights, bing_model=BING_MODEL.value, **options)
 
 
 def gardens(traverse: str) -> Path:
@@ -105,6 +118,9 @@ def run(main: Callable[[], None], *packages: str) -> None:
         versions = [f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)]
         device = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores"
         print(device, f"Python {platform.python_version()}", *versions, sep=", ")
+        for name, flag in CAFFE_WEIGHTS.items():
+            if flag.value:
+                print(f"*-{name} uses {Path(flag.value).name}")
         main()
 
     flags.override_value(logging.VERBOSITY, logging.WARNING)

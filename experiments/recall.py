@@ -1,10 +1,8 @@
-"""Recall@1 of the default recipe on Gardens Point, over several projections.
+"""Recall@1 of a recipe on Gardens Point, over several projections.
 
-python -m experiments.recall
+python -m experiments.recall [--recipe NAME]
 """
 
-import tempfile
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -20,30 +18,34 @@ _PRECISION: flags.FlagHolder[Any] = flags.DEFINE_enum(
 )
 
 TOLERANCE = 2
-TARGETS = (91, 97, 85)
+TARGETS = {"default": (91, 97, 85), "mroi-alexnet": (89, 90, 59), "mroi-lsh-alexnet": (93, 93, 68)}
 
 
 def gardens_recall(extractor: mroi.Extractor) -> list[float]:
-    """Recall@1 for each pair of traverses, from files to a map to answers, as users run it."""
+    """Recall@1 for each pair of traverses. Each traverse is described once."""
+    recipe = extractor.recipe
+    features = {
+        name: common.describe(
+            extractor, common.read_frames(common.gardens(name), recipe.image_size)
+        )
+        for name in ("day_left", "day_right", "night_right")
+    }
     recalls = []
     for mapped, queries in common.GARDENS_PAIRS:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            mroi.PlaceMap.create(Path(folder, "map.mroi"), extractor) as places,
-        ):
-            places.add(common.gardens(mapped))
-            result = mroi.evaluate_by_frame(places, common.gardens(queries), TOLERANCE)
-            recalls.append(result.recall_percent[1])
+        places = mroi.DeviceMap.from_features(recipe, features[mapped])
+        best = np.asarray(mroi.rank_places(recipe, places, features[queries]).place_ids[:, 0])
+        recalls.append(
+            round(100 * float(np.mean(abs(best - np.arange(len(best))) <= TOLERANCE)), 1)
+        )
     return recalls
 
 
 def main() -> None:
     by_seed = [
-        gardens_recall(
-            mroi.load_extractor(weights=common.WEIGHTS.value, precision=_PRECISION.value, seed=seed)
-        )
+        gardens_recall(common.load(common.RECIPE.value, precision=_PRECISION.value, seed=seed))
         for seed in range(_SEEDS.value)
     ]
+    targets = TARGETS.get(common.RECIPE.value, (None,) * 3)
     common.print_table(
         ["Map / queries", "Mean", "Standard deviation", "By seed, from 0", "Target"],
         (
@@ -52,10 +54,10 @@ def main() -> None:
                 f"{recalls.mean():.1f}",
                 f"{recalls.std(ddof=1):.1f}" if len(recalls) > 1 else "",
                 ", ".join(map(str, recalls)),
-                f"{target}: {common.verdict(recalls.mean() >= target)}",
+                f"{target}: {common.verdict(recalls.mean() >= target)}" if target else "",
             ]
             for pair, recalls, target in zip(
-                common.GARDENS_PAIRS, np.transpose(by_seed), TARGETS, strict=True
+                common.GARDENS_PAIRS, np.transpose(by_seed), targets, strict=True
             )
         ),
     )

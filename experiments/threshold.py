@@ -1,6 +1,6 @@
 """Measures the two constants behind `accepted`, and what the shipped ones accept.
 
-python -m experiments.threshold
+python -m experiments.threshold [--recipe NAME]
 
 Each half of a route is mapped in turn. Its frames from another traverse are known places; frames
 8 or more past its end are new ones. Every case has the same weight in the fit.
@@ -21,6 +21,7 @@ from mroi_jax.formats.images import resize_array
 
 _FALSE_ACCEPTS = flags.DEFINE_float("false_accepts", 0.01, "The share of new places to accept.")
 _NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", 1000, "How many, from the start.")
+_SCENES_STEP = flags.DEFINE_integer("scenes_step", 1, "Take every nth photo of the scenes.")
 
 MARGIN = 8
 TOLERANCE = 3
@@ -71,7 +72,7 @@ def load_cases(extractor: mroi.Extractor) -> list[Case]:
         name: common.read_frames(common.gardens(name), size)
         for name in ("day_left", "day_right", "night_right")
     }
-    frames["scenes"] = common.read_frames(data / "scenes", size)
+    frames["scenes"] = common.read_frames(data / "scenes", size)[:: _SCENES_STEP.value]
     for season in ("summer", "winter"):
         grey = np.load(data / "nordland_64x32" / f"{season}.npz")["grey"][: _NORDLAND_FRAMES.value]
         frames[season] = np.stack([resize_array(frame, size) for frame in grey])
@@ -113,9 +114,9 @@ def report_indoor_loop(extractor: mroi.Extractor) -> None:
 
 
 def main() -> None:
-    extractor = mroi.load_extractor(weights=common.WEIGHTS.value)
+    extractor = common.load(common.RECIPE.value)
     recipe, cases = extractor.recipe, load_cases(extractor)
-    print("Fitted: background_prior {:.3f}, threshold {:.3f}".format(*fit(recipe, cases)))
+    print("Fitted: background_prior {:.3g}, threshold {:.3g}".format(*fit(recipe, cases)))
     print(f"Shipped: background_prior {recipe.background_prior}, threshold {recipe.threshold}")
     sizes = (None, *SMALL_MAPS[::-1])
     common.print_table(

@@ -33,7 +33,7 @@ class Extractor:
 
     recipe: Recipe = struct.field(pytree_node=False)
     network: Network
-    projection: Float[Array, "fused dimensions"] = struct.field(repr=False)
+    projection: list[Float[Array, "_rows dimensions"]] = struct.field(repr=False)
     bing: Bing | None = struct.field(pytree_node=False, default=None, repr=False)
 
     @functools.partial(jax.jit, static_argnames="channel_order")
@@ -75,6 +75,8 @@ class Extractor:
     def _describe(self, pixels: jax.Array, given: jax.Array | None, frame_size: Size) -> Features:
         recipe = self.recipe
         boxes, mask = self._regions(pixels, given, frame_size)
+        # Run after the proposals, the network reuses their memory instead of faulting in more.
+        pixels, boxes = jax.lax.optimization_barrier((pixels, boxes))
         maps, pooled = self.pool(pixels, boxes)
         projected = project(fuse_layers(pooled), self.projection)
         if recipe.bits:
@@ -126,7 +128,7 @@ class Extractor:
         coarse = jnp.concatenate(layers, axis=-1)
         coarse -= coarse.mean(axis=(1, 2), keepdims=True)
         # A corner of a random matrix is one too, so the global code needs none of its own.
-        corner = self.projection[: coarse.shape[-1], : recipe.global_bits_a_cell]
+        corner = self.projection[0][: coarse.shape[-1], : recipe.global_bits_a_cell]
         return pack_signs(project(coarse, corner).reshape(len(coarse), -1))
 
     def _check(self, images: jax.Array | np.ndarray, boxes: jax.Array | np.ndarray | None) -> None:

@@ -11,7 +11,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Recipe
-from mroi_jax.kernels.projection import gaussian_matrix
+from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import Precision, operand_dtype
 from mroi_jax.pretrained.bing import Bing
@@ -52,14 +52,14 @@ def load_extractor(
     bing = None
     if recipe.regions == "bing":
         bing = bing_model if isinstance(bing_model, Bing) else Bing.load(bing_model)
-    return Extractor(recipe, network, jax.device_put(rounded), bing)
+    return Extractor(recipe, network, jax.device_put(row_blocks(rounded)), bing)
 
 
 def _fused_values(recipe: Recipe, network: Network) -> int:
     """Traces the network, which also finds an image size that it cannot take."""
     frame = jax.ShapeDtypeStruct((1, *recipe.image_size, 3), jnp.float32)
     box = None if recipe.regions == "cells" else jax.ShapeDtypeStruct((1, 1, 4), jnp.float32)
-    unfinished = Extractor(recipe, network, projection=np.empty(0))  # type: ignore[arg-type]
+    unfinished = Extractor(recipe, network, projection=[])
     _, pooled = jax.eval_shape(Extractor.pool, unfinished, frame, box)
     return sum(layer.shape[-1] for layer in pooled)
 

@@ -1,5 +1,8 @@
 """Gaussian random projection (GRP)."""
 
+import functools
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +11,7 @@ from jaxtyping import Array, Float
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.products import product
 
+_ROWS_A_BLOCK = 4608  # 6x6 bins of 128 channels, so that no block straddles two pooled layers.
 _VALUES_A_DRAW = 2**20  # NumPy draws float64, which for a whole matrix would treble the memory.
 
 
@@ -32,10 +36,29 @@ def gaussian_matrix(
     return matrix.astype(np.float32, copy=False)
 
 
+def row_blocks(matrix: np.ndarray) -> list[np.ndarray]:
+    """Splits a tall matrix for `project`. Whole, it can be three times slower on CPU."""
+    return np.split(matrix, range(_ROWS_A_BLOCK, len(matrix), _ROWS_A_BLOCK))
+
+
 @jax.jit
 def project(
-    vectors: Float[Array, "*batch inputs"], matrix: Float[Array, "inputs outputs"]
+    vectors: Float[Array, "*batch inputs"],
+    matrix: Float[Array, "inputs outputs"] | Sequence[Float[Array, "_rows outputs"]],
 ) -> Float[Array, "*batch outputs"]:
-    """Returns `vectors @ matrix` in float32, multiplying in bfloat16 if the matrix is that."""
-    dtype = jnp.bfloat16 if matrix.dtype == jnp.bfloat16 else jnp.float32
-    return product("...i,io->...o", vectors, matrix, dtype)
+    """Returns `vectors @ matrix` in float32, multiplying in bfloat16 if the matrix is that.
+
+    The matrix may come as a list of blocks of its rows.
+    """
+    blocks = jax.tree.leaves(matrix)
+    dtype = jnp.bfloat16 if blocks[0].dtype == jnp.bfloat16 else jnp.float32
+    starts = np.cumsum([0, *map(len, blocks)]).tolist()
+    if starts[-1] != vectors.shape[-1]:
+        raise MroiError(
+            f"vectors of {vectors.shape[-1]} values need as many rows, not {starts[-1]}"
+        )
+    terms = [
+        product("...i,io->...o", vectors[..., start : start + len(block)], block, dtype)
+        for start, block in zip(starts, blocks, strict=False)
+    ]
+    return functools.reduce(jnp.add, terms)

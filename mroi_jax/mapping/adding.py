@@ -72,6 +72,7 @@ def add_files(
         # Batches are full up to the last, so the padding all lies past the last place.
         frames = [picture.pixels_rgb for _, picture in batch]
         described.append(encode(extractor, frames, alone=len(files) == 1))
+        jax.block_until_ready(described[-2:-1])  # One batch ahead keeps the progress bar honest.
         places += [
             Place(file.name, picture.digest, file.path.parent, file.frame, picture.time)
             for file, picture in batch

@@ -7,6 +7,7 @@ import os
 import sqlite3
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -107,7 +108,7 @@ def projection_digest(extractor: Extractor) -> str:
 
 
 def _matrix(extractor: Extractor) -> np.ndarray:
-    return np.ascontiguousarray(extractor.projection, jnp.bfloat16)
+    return np.concatenate(jax.device_get(extractor.projection)).astype(jnp.bfloat16, copy=False)
 
 
 def record_dtype(recipe: Recipe) -> np.dtype:

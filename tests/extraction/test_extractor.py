@@ -36,7 +36,7 @@ def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
     layers = jax.jit(lambda network, x: network(x))(exact.network, small.astype(np.float32))
     cells = [np.asarray(layers[f"block{n}"], np.float64) for n in (9, 11, 12)]
     fused = twins.fuse_layers([x - x.mean(axis=-1, keepdims=True) for x in cells])
-    projected = (fused - fused.mean(axis=(1, 2), keepdims=True)) @ np.asarray(exact.projection)
+    projected = (fused - fused.mean(axis=(1, 2), keepdims=True)) @ np.vstack(exact.projection)
     coarse = np.stack([twins.resize_area(grid, (4, 4)).ravel() for grid in projected])
 
     features = exact(small)

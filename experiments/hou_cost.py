@@ -1,0 +1,89 @@
+"""Hou 2017's Table 5: the time and memory that each method takes to describe 100 boxes.
+
+python -m experiments.hou_cost
+
+As in the paper, the table's first columns leave out the proposals and the projection. Memory is
+what XLA allots to the network and post-processing: weights, input, output and scratch space.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from absl import flags
+
+import mroi_jax as mroi
+from experiments import common
+from mroi_jax.formats.images import read_picture
+from mroi_jax.formats.sources import list_images
+
+_IMAGE = flags.DEFINE_string("image", None, "A photo; by default, Gardens Point's first.")
+_TURNS = flags.DEFINE_integer("turns", 7, "How many turns each stage gets.")
+
+METHODS = ("mroi", "fast-rcnn", "crops-single", "crops")
+FRAME_SIZE = (540, 960)
+
+
+def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]], float]:
+    """The stages of a recipe, ready to call, and its memory in MB."""
+    extractor = common.load(name)
+    size = extractor.recipe.image_size
+
+    def ready(function: Callable[..., object], *inputs: object) -> Callable[[], object]:
+        compiled, inputs = jax.jit(function), jax.device_put(inputs)
+        return lambda: jax.block_until_ready(compiled(*inputs))
+
+    def network(extractor: mroi.Extractor, pixels: jax.Array, boxes: jax.Array) -> list[jax.Array]:
+        return extractor.pool(pixels, boxes)[1]
+
+    pixels = mroi.resize_area(frame, size)
+    boxes = extractor(np.round(pixels).astype(np.uint8)).boxes_xyxy
+    inputs = (extractor, pixels, boxes)
+    both = jax.jit(lambda *inputs: mroi.fuse_layers(network(*inputs))).lower(*inputs).compile()
+    memory = both.memory_analysis()
+    assert memory is not None
+    used = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
+    calls = {
+        "pre": ready(functools.partial(mroi.resize_area, size=size), frame),
+        "network": ready(network, *inputs),
+        "post": ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
+        "all": ready(lambda extractor, frame: extractor(frame).descriptors, extractor, frame),
+    }
+    return calls, used / 1e6
+
+
+def main() -> None:
+    path = list_images(_IMAGE.value or common.gardens("day_right"))[0].path
+    frame = read_picture(path, FRAME_SIZE).pixels_rgb[None]
+    for network in common.NETWORKS.value:
+        calls, memory = {}, {}
+        for method in METHODS:
+            by_stage, memory[method] = stages(f"{method}-{network}", frame)
+            calls |= {f"{method} {stage}": call for stage, call in by_stage.items()}
+        times = common.time_in_turns(calls, turns=_TURNS.value, repeats=2)
+        ms = {
+            method: [times[f"{method} {stage}"].median for stage in ("pre", "network", "post")]
+            for method in METHODS
+        }
+        common.print_table(
+            ["Recipe", "Memory, MB", "Pre, ms", "Network", "Post", "Total", "With BING and GRP"],
+            (
+                [
+                    f"{method}-{network}",
+                    *(f"{x:.4g}" for x in (memory[method], *ms[method], sum(ms[method]))),
+                    times[f"{method} all"],
+                ]
+                for method in METHODS
+            ),
+        )
+        ratio = sum(ms["crops"]) / sum(ms["mroi"])
+        whole = times["crops all"].median / times["mroi all"].median
+        print(
+            f"\nMRoI is {ratio:.1f} times as fast as batched crops, and {whole:.1f} times with BING "
+            f"and GRP; target 5: {common.verdict(min(ratio, whole) >= 5)}"
+        )
+
+
+if __name__ == "__main__":
+    common.run(main)
