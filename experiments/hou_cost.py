@@ -57,7 +57,8 @@ def main() -> None:
     path = list_images(_IMAGE.value or common.gardens("day_right"))[0].path
     frame = read_picture(path, FRAME_SIZE).pixels_rgb[None]
     for network in common.NETWORKS.value:
-        calls, memory = {}, {}
+        calls: dict[str, Callable[[], object]] = {}
+        memory = {}
         for method in METHODS:
             by_stage, memory[method] = stages(f"{method}-{network}", frame)
             calls |= {f"{method} {stage}": call for stage, call in by_stage.items()}
@@ -80,8 +81,8 @@ def main() -> None:
         ratio = sum(ms["crops"]) / sum(ms["mroi"])
         whole = times["crops all"].median / times["mroi all"].median
         print(
-            f"\nMRoI is {ratio:.1f} times as fast as batched crops, and {whole:.1f} times with BING "
-            f"and GRP; target 5: {common.verdict(min(ratio, whole) >= 5)}"
+            f"\nMRoI is {ratio:.1f} times as fast as batched crops, and {whole:.1f} times with "
+            f"BING and GRP; target 5: {common.verdict(min(ratio, whole) >= 5)}"
         )
 
 

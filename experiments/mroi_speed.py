@@ -47,9 +47,7 @@ def compare_bing(frames: np.ndarray, opencv_bing: Proposer) -> None:
     times = common.time_in_turns(timed, turns=_TURNS.value, repeats=8)
     common.print_table(["BING, 640x360", "ms"], times.items())
     ratio = times["OpenCV"].median / times["Ours"].median
-    print(
-        f"\n{same:.2%} of the top {BOXES} equal, over {len(frames)} photos: {common.verdict(same >= 0.99)}"
-    )
+    print(f"\n{same:.2%} equal on {len(frames)} photos: {common.verdict(same >= 0.99)}")
     print(f"{ratio:.1f} times OpenCV's speed; target 5: {common.verdict(ratio >= 5)}")
 
 

@@ -31,7 +31,7 @@ class Net:
 
     def add(self, name: str, kind: Any, blob: str | None = None, **settings: Any) -> None:
         source = self.graph[-1].name if self.graph else INPUT
-        pairs = {
+        pairs: dict[str, Any] = {
             key: (x, x)
             for key, x in settings.items()
             if key in ("window", "stride", "pad", "dilation")
@@ -56,13 +56,16 @@ class Net:
 
 
 def published(name: str) -> Net:
-    """ "alexnet", "places205" (CaffeNet's layers) or "vggm", with all their inner products."""
+    """AlexNet, Places205 (CaffeNet's layers) or VGG-M1024, with all their inner products."""
     net, is_vgg = Net(), name == "vggm"
     groups = 1 if is_vgg else 2
 
     def pool_and_normalize(number: int) -> None:
         net.add(
-            f"norm{number}", "lrn", **({"alpha": 5e-4, "k": 2.0} if is_vgg else {"alpha": 1e-4})
+            f"norm{number}",
+            "lrn",
+            None,
+            **({"alpha": 5e-4, "k": 2.0} if is_vgg else {"alpha": 1e-4}),
         )
         net.add(f"pool{number}", "max_pool", window=3, stride=2)
         if name == "places205":

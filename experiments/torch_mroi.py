@@ -1,6 +1,6 @@
 """Caffe networks and multi-layer RoI pooling in PyTorch, written for speed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -40,9 +40,8 @@ def run_layers(
             factor = (scale * scale.sqrt()).rsqrt() if layer.beta == 0.75 else scale**-layer.beta
             values = (values * factor).to(values.dtype)
         else:
-            pool = {"max_pool": functional.max_pool2d, "mean_pool": functional.avg_pool2d}[
-                layer.kind
-            ]
+            is_max = layer.kind == "max_pool"
+            pool = functional.max_pool2d if is_max else functional.avg_pool2d
             values = pool(values, layer.window, layer.stride, layer.pad, ceil_mode=True)
         blobs[layer.blob] = values
     return blobs
@@ -76,7 +75,11 @@ class TorchMroi:
         parts = tensor(np.vstack(extractor.projection)).split([BINS**2 * n for n in self.channels])
         matrix = torch.cat([part.unflatten(0, (BINS**2, -1)) for part in parts], dim=1)
         self.projection = matrix.flatten(0, 1).T.contiguous()
-        self.stages = [self._maps, self._project, self._best_place]
+        self.stages: list[Callable[..., torch.Tensor]] = [
+            self._maps,
+            self._project,
+            self._best_place,
+        ]
         if compile_mode:
             self.stages = [
                 torch.compile(stage, mode=compile_mode, dynamic=False) for stage in self.stages

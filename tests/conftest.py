@@ -30,6 +30,18 @@ def gardens(data):
 
 
 @pytest.fixture(scope="session")
+def models(data):
+    return data.parent / "models"
+
+
+@pytest.fixture(scope="session")
+def alexnet(models):
+    """The arguments that give a box recipe the Guelph AlexNet and BING."""
+    weights = models / "caffemodels" / "alexnet_guelph.caffemodel"
+    return {"weights": weights, "bing_model": models / "bing"}
+
+
+@pytest.fixture(scope="session")
 def weights_folder():
     return DINOV2_SMALL.fetch().parent
 

@@ -1,8 +1,11 @@
 """Slow, obvious NumPy versions of the kernels."""
 
 import itertools
+import math
 
+import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 def random_codes(random, *shape):
@@ -52,3 +55,130 @@ def resize_area(image, size):
     (height, width, channels), (rows, columns) = image.shape, size
     image = image.repeat(rows, axis=0).reshape(rows, height, width, channels).mean(axis=1)
     return image.repeat(columns, axis=1).reshape(rows, columns, width, channels).mean(axis=2)
+
+
+def roi_max_pool(feature_map, boxes, scale, bins):
+    """Caffe's loop, in its float32."""
+    result = np.zeros((len(boxes), bins, bins, feature_map.shape[2]), feature_map.dtype)
+    for index, box in enumerate(np.float32(boxes) * np.float32(scale)):
+        x1, y1, x2, y2 = (int(math.copysign(math.floor(abs(float(v)) + 0.5), v)) for v in box)
+
+        def edges(first, last, i, side):
+            size = np.float32(max(last - first + 1, 1)) / np.float32(bins)
+            ends = math.floor(np.float32(i) * size), math.ceil(np.float32(i + 1) * size)
+            return slice(*(min(max(first + end, 0), side) for end in ends))
+
+        for row, column in np.ndindex(bins, bins):
+            height, width, _ = feature_map.shape
+            cells = feature_map[edges(y1, y2, row, height), edges(x1, x2, column, width)]
+            if cells.size:
+                result[index, row, column] = cells.max(axis=(0, 1))
+    return result
+
+
+def box_scores(similarity, our_boxes, their_boxes):
+    """Hou's sum, and the sum with a shift check, before either is divided by the landmarks."""
+    hou, weights, shifts = 0, [], []
+    for i, j in mutual_pairs(-similarity):
+        ours, theirs = our_boxes[i].reshape(2, 2), their_boxes[j].reshape(2, 2)
+        sides = np.diff(ours, axis=0), np.diff(theirs, axis=0)
+        factor = np.exp(0.5 * (abs(sides[0] - sides[1]) / np.maximum(*sides)).sum())
+        hou += 1 - (1 - similarity[i, j]) * factor
+        weights.append(max(similarity[i, j], 0) ** 2 / factor)
+        shifts.append((theirs - ours).mean(axis=0))
+    gaps = np.linalg.norm(np.array(shifts)[:, None] - shifts, axis=-1)
+    return hou, np.sqrt(weights @ np.exp(-(gaps**2) / (2 * 0.1**2)) @ weights)
+
+
+def bing(model, image, count):
+    """One size at a time, with OpenCV's resizing and greedy suppression."""
+    height, width, _ = image.shape
+    terms, rest = [], np.float32(model.filter).reshape(8, 8)
+    for _ in range(2):
+        terms.append((abs(rest).mean(), np.where(rest >= 0, 1, -1)))
+        rest = rest - np.float32(terms[-1][0] * terms[-1][1])
+    found = []
+    for size, slope, offset in zip(model.sizes, model.slopes, model.offsets, strict=True):
+        h, w = 16 << size // 6, 16 << size % 6
+        if h > 2 * height or w > 2 * width:
+            continue
+        h, w = min(h, height), min(w, width)
+        shape = (round(8 * width / w), round(8 * height / h))
+        small = cv2.resize(image, shape, interpolation=cv2.INTER_LINEAR_EXACT).astype(float)
+        steps = sum(abs(2 * np.gradient(small, axis=axis)).max(axis=2) for axis in (0, 1))
+        windows = sliding_window_view(np.minimum(steps, 255) // 16, (8, 8))
+        scores = sum(c * np.float32((windows * signs).sum(axis=(2, 3))) for c, signs in terms)
+        struck, kept = np.zeros(scores.shape, bool), []
+        for position in np.argsort(scores, axis=None, kind="stable")[::-1]:
+            y, x = divmod(position, scores.shape[1])
+            if not struck[y, x] and len(kept) < 250:
+                struck[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] = True
+                left, top = x * (w // 8), y * (h // 8)
+                box = (left, top, min(left + w, width) - 1, min(top + h, height) - 1)
+                kept.append((scores[y, x] * np.float32(slope) + np.float32(offset), box))
+        found += kept[::-1]
+    return [box for _, box in sorted(found, key=lambda pair: -pair[0])[:count]]
+
+
+def caffe_layers(net, values):
+    """Runs a chain from `experiments.random_caffe` on one CHW image, and returns every blob."""
+    blobs = {}
+    for layer in net.graph:
+        if layer.kind == "convolution":
+            values = _convolution(layer, values, *net.weights[layer.name])
+        elif layer.kind == "inner_product":
+            weight, bias = net.weights[layer.name]
+            values = (weight @ values.ravel() + bias)[:, None, None]
+        elif layer.kind == "relu":
+            values = np.maximum(values, layer.negative_slope * values)
+        elif layer.kind == "lrn":
+            half = layer.lrn_size // 2
+            sums = [
+                (values[max(c - half, 0) : c + half + 1] ** 2).sum(0) for c in range(len(values))
+            ]
+            values = (
+                values * (layer.k + layer.alpha / layer.lrn_size * np.array(sums)) ** -layer.beta
+            )
+        else:
+            values = _pool(layer, values)
+        blobs[layer.blob] = values
+    return blobs
+
+
+def _convolution(layer, values, weight, bias):
+    pad, stride, dilation = layer.pad[0], layer.stride[0], layer.dilation[0]
+    span = dilation * (layer.window[0] - 1) + 1
+    padded = np.pad(values, ((0, 0), (pad, pad), (pad, pad)))
+    windows = sliding_window_view(padded, (span, span), (1, 2))
+    windows = windows[:, ::stride, ::stride, ::dilation, ::dilation]
+    groups = len(values) // weight.shape[1]
+    parts = zip(np.split(windows, groups), np.split(weight, groups), strict=True)
+    return (
+        np.concatenate([np.einsum("cyxij,ocij->oyx", *part) for part in parts])
+        + bias[:, None, None]
+    )
+
+
+def _pool(layer, values):
+    window, stride, pad = layer.window[0], layer.stride[0], layer.pad[0]
+
+    def spans(side):
+        count = math.ceil((side + 2 * pad - window) / stride) + 1
+        count -= pad > 0 and (count - 1) * stride >= side + pad
+        return [
+            (i * stride - pad, min(i * stride - pad + window, side + pad)) for i in range(count)
+        ]
+
+    def reduce(top, bottom, left, right):
+        cells = values[:, max(top, 0) : bottom, max(left, 0) : right]
+        if layer.kind == "max_pool":
+            return cells.max(axis=(1, 2))
+        return cells.sum(axis=(1, 2)) / ((bottom - top) * (right - left))
+
+    rows, columns = map(spans, values.shape[1:])
+    return np.array([[reduce(*y, *x) for x in columns] for y in rows]).transpose(2, 0, 1)
+
+
+def relative_error(found, expected):
+    assert found.shape == expected.shape
+    return abs(np.asarray(found) - expected).max() / abs(expected).max()

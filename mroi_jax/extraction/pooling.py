@@ -29,6 +29,9 @@ def pool_rois(
     for feature_map, stride in zip(maps, network.strides, strict=True):
         whole_image = tuple(round((side - 1) / stride + 1e-6) + 1 for side in recipe.image_size)
         bins = roi_max_pool(feature_map, boxes, 1 / stride, largest_box=whole_image)
+        if recipe.bits:
+            # What is left is where in the box each channel fires, which outlasts a change of light.
+            bins = bins - bins.mean(axis=(2, 3), keepdims=True, dtype=jnp.float32)
         pooled.append(bins.reshape(*boxes.shape[:2], -1))
     return pooled
 

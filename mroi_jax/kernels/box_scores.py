@@ -31,17 +31,19 @@ def shift_score(
     query_boxes: Float[Array, "landmarks 4"],
     place_boxes: Float[Array, "places others 4"],
 ) -> Float[Array, " places"]:
-    """The largest weight of pairs that moved by about one shift, as `shape_score` takes boxes.
+    """Sums the pairs' weights, less so the more their shifts disagree. Boxes are as above.
 
-    A pair weighs its similarity, `1 - d`, divided by the shape factor.
+    A pair weighs the square of its similarity, `1 - d`, divided by the shape factor. The score is
+    `sqrt(sum(w[i] * w[j] * gaussian(shift[i] - shift[j])))`: the plain sum if all move alike.
     """
     ours, theirs = _paired_corners(pairs, query_boxes, place_boxes)
-    weights = jnp.where(pairs.mutual, (1 - pairs.distance) / _shape_factor(ours, theirs), 0)
+    similarity = jnp.where(pairs.mutual, jnp.maximum(1 - pairs.distance, 0), 0)
+    weights = similarity**2 / _shape_factor(ours, theirs)
     moved = theirs - ours
     x, y = (moved[:2] + moved[2:]) / 2
     squared_gaps = (x[:, None] - x[None]) ** 2 + (y[:, None] - y[None]) ** 2
     support = (weights[:, None] * jnp.exp(squared_gaps / (-2 * _SHIFT_SIGMA**2))).sum(axis=0)
-    return jnp.where(pairs.mutual, support, 0).max(axis=0)
+    return jnp.sqrt((weights * support).sum(axis=0))
 
 
 def _paired_corners(

@@ -79,14 +79,14 @@ class ShortlistSearch:
 
     def rank(self, queries: Features, length: int) -> Ranking:
         assert queries.global_code is not None
-        place_ids = self.nearest(queries.global_code, length)
+        distances, place_ids = self.nearest(queries.global_code, length)
         candidates = self._store.landmarks(np.asarray(place_ids))
-        return rank_candidates(self._store.header.recipe, queries, candidates, place_ids)
+        return rank_candidates(self._store.header.recipe, queries, candidates, distances, place_ids)
 
-    def nearest(self, global_codes: jax.Array, length: int) -> jax.Array:
-        """The ids of the `length` nearest places for each code."""
+    def nearest(self, global_codes: jax.Array, length: int) -> tuple[jax.Array, jax.Array]:
+        """The distances and ids of the `length` nearest places for each code."""
         with self._lock:
-            return self._updated().search(global_codes, length)[1]
+            return self._updated().search(global_codes, length)
 
     def _updated(self) -> HammingIndex:
         count = self._store.count()

@@ -71,9 +71,9 @@ def rank_places(recipe: Recipe, places: DeviceMap, queries: Features, *, top_k: 
     if places.index is None or queries.global_code is None:
         ranking = rank_scores(recipe, score_all(recipe, landmarks, places.landmarks), length)
     else:
-        _, place_ids = places.index.search(queries.global_code, length)
+        distances, place_ids = places.index.search(queries.global_code, length)
         candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
-        ranking = rank_candidates(recipe, landmarks, candidates, place_ids)
+        ranking = rank_candidates(recipe, landmarks, candidates, distances, place_ids)
     return jax.tree.map(lambda field: field[:, :top_k], ranking)
 
 
@@ -88,6 +88,9 @@ def ranking_length(recipe: Recipe, top_k: int) -> int:
 @functools.partial(jax.jit, static_argnames="recipe")
 def score_all(recipe: Recipe, queries: Features, places: Features) -> Float[Array, "batch places"]:
     """Linear search: every query against every place."""
+    batch, count = (len(jax.tree.leaves(side)[0]) for side in (queries, places))
+    if not count:
+        return jnp.zeros((batch, 0))
     return jax.lax.map(lambda query: score_places(recipe, query, places), queries)
 
 
@@ -101,10 +104,19 @@ def rank_scores(recipe: Recipe, scores: Float[Array, "batch places"], length: in
 
 @functools.partial(jax.jit, static_argnames="recipe")
 def rank_candidates(
-    recipe: Recipe, queries: Features, candidates: Features, place_ids: Int32[Array, "batch ranks"]
+    recipe: Recipe,
+    queries: Features,
+    candidates: Features,
+    distances: Int32[Array, "batch ranks"],
+    place_ids: Int32[Array, "batch ranks"],
 ) -> Ranking:
     """Orders each query's candidates by score. Ties go to the lower id."""
-    scores = jnp.where(place_ids != NO_PLACE, _scores(recipe, queries, candidates), -jnp.inf)
+    scores = _scores(recipe, queries, candidates)
+    if recipe.regions != "cells":
+        # Unlike cells, boxes cover the image unevenly, so the global code has something to add.
+        # The factor is 1 for equal codes, and 1/3 for unrelated ones.
+        scores *= jnp.maximum(1 - 4 / 3 * distances / (recipe.global_words * WORD_BITS), 0)
+    scores = jnp.where(place_ids != NO_PLACE, scores, -jnp.inf)
     others = jnp.where(_repeats_the_best(recipe, candidates, scores), -jnp.inf, scores)
     negated, place_ids = jax.lax.sort((-scores, place_ids), num_keys=2)
     return _decide(recipe, place_ids, -negated, _background(recipe, others))

@@ -9,6 +9,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.networks.network import Network
 from mroi_jax.pretrained import checkpoints
 from mroi_jax.pretrained.caffe_model import CaffeModel
+from mroi_jax.pretrained.conversion import read_caffe
 from mroi_jax.pretrained.published import PUBLISHED
 
 PathLike = str | os.PathLike[str]
@@ -45,14 +46,12 @@ def load_caffe(
     """Loads the layers that lead to `layers`. They take any `image_size`."""
     if weights is None:
         # By default it is the catalogue's network, even beside a folder of the same name.
-        return _read(_fetch(default)).network(layers, dtype)
+        return _read_published(default).network(layers, dtype)
     location = os.path.abspath(weights) if os.path.exists(weights) else os.fspath(weights)
     return load_caffe_model(weights).network(layers, dtype, location)
 
 
 def _read(source: PathLike, prototxt: Path | None = None, mean: Path | None = None) -> CaffeModel:
-    from mroi_jax.pretrained.conversion import read_caffe  # Only this needs protobuf.
-
     if os.path.isfile(source):
         return read_caffe(Path(source), prototxt, mean)
     if source not in PUBLISHED:
@@ -60,10 +59,18 @@ def _read(source: PathLike, prototxt: Path | None = None, mean: Path | None = No
             f"there are no weights at {source}; pass --weights with a .caffemodel, a converted "
             f"checkpoint, or one of {', '.join(PUBLISHED)}"
         )
-    return read_caffe(_fetch(os.fspath(source)), prototxt, mean)
+    return _read_published(os.fspath(source), prototxt, mean)
 
 
-def _fetch(name: str) -> Path:
+def _read_published(
+    name: str, prototxt: Path | None = None, mean: Path | None = None
+) -> CaffeModel:
     download = PUBLISHED[name].download
     assert download is not None
-    return download.fetch("--weights")
+    path = download.fetch("--weights")
+    try:
+        return read_caffe(path, prototxt, mean)
+    except MroiError:
+        if prototxt is None and mean is None:
+            path.unlink()  # With no digest to check, only this shows that the download was bad.
+        raise

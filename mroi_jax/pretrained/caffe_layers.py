@@ -11,14 +11,16 @@ _TRAINING_ONLY = ("loss", "accuracy", "silence", "hdf5output")
 def translate(net: Any) -> list[tuple[Layer, Any]]:
     """Returns each layer that inference runs, with the message that it came from."""
     producers = dict.fromkeys(net.input[:1], INPUT)
+    labels = set(net.input[1:])  # And whatever else does not come from the image.
     layers: list[tuple[Layer, Any]] = []
     for message in net.layer:
         kind = message.type.replace("_", "").lower()
         if kind.endswith(_TRAINING_ONLY):
             continue
-        if not message.bottom:  # A data layer. Later ones hold labels or boxes.
-            if not producers and message.top:
-                producers[message.top[0]] = INPUT
+        if not message.bottom and not producers:  # The first data layer's first output.
+            producers = dict.fromkeys(message.top[:1], INPUT)
+        if not message.bottom or message.bottom[0] in labels:
+            labels |= set(message.top) - set(producers)
             continue
         if not producers:  # A saved deploy net does not record its inputs.
             producers[message.bottom[0]] = INPUT

@@ -5,24 +5,6 @@ import json
 import pytest
 from PIL import Image
 
-from mroi_jax.cli import main
-
-
-@pytest.fixture
-def mroi(capsys, tmp_path, monkeypatch):
-    """Runs a command in `tmp_path`, and returns its status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        try:
-            status = main.run(main.parse(["mroi", *map(str, words)]))
-        except SystemExit as exit:
-            status = exit.code
-        output, messages = capsys.readouterr()
-        return status, output, messages.splitlines()
-
-    return run
-
 
 def test_build_add_info_query_and_eval(mroi, street, tmp_path):
     status, output, messages = mroi("build", "m.mroi", street / "day")

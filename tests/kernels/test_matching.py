@@ -35,3 +35,23 @@ def test_scores_are_symmetric_inside_jit_and_vmap():
     codes = twins.random_codes(np.random.default_rng(0), 5, 6, 7, 2)
     score = jax.jit(jax.vmap(lambda query: mroi.match_score(mroi.match_windows(query, codes))))
     np.testing.assert_allclose(score(codes), score(codes).T, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_masked_pairs_are_never_matched(dtype):
+    distances = np.array([[0, 5], [1, 9], [7, 7]], dtype)
+    pairs = mroi.mutual_nearest(distances, np.array([[False, False], [True, True], [True, False]]))
+    assert pairs.mutual.tolist() == [False, True, False]
+    assert not mroi.mutual_nearest(distances, np.zeros((3, 2), bool)).mutual.any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_box_scores_equal_the_twin(seed):
+    random = np.random.default_rng(seed)
+    similarity = random.uniform(-0.2, 1, (12, 9, 4)).astype(np.float32)
+    boxes = np.sort(random.random((5, 12, 2, 2), np.float32), axis=2).reshape(5, 12, 4)
+    ours, theirs = boxes[0], boxes[1:, :9]
+    pairs = mroi.mutual_nearest(1 - similarity)
+    found = [score(pairs, ours, theirs) for score in (mroi.shape_score, mroi.shift_score)]
+    expected = [twins.box_scores(similarity[..., i], ours, theirs[i]) for i in range(4)]
+    np.testing.assert_allclose(np.transpose(found), expected, rtol=1e-4)

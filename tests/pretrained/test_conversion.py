@@ -1,0 +1,116 @@
+import json
+
+import numpy as np
+import pytest
+
+import mroi_jax as mroi
+from experiments.random_caffe import encode, message
+from tests.caffe_nets import small_net
+
+PROTOTXT = """# The first layers only, with more padding than the model's own.
+input: "data"
+layer { name: "conv1" type: "Convolution" bottom: "data" top: "conv1" param { lr_mult: 1 }
+        convolution_param { num_output: 8 kernel_size: 11 stride: 4 pad: 5 } }
+layer { name: "relu1" type: "ReLU" bottom: "conv1" top: "conv1" }
+"""
+
+
+def test_a_checkpoint_is_the_same_network(small_model, tmp_path):
+    model = mroi.convert_caffe(small_model, tmp_path / "out")
+    restored = mroi.load_caffe_model((tmp_path / "out").rename(tmp_path / "moved"))
+    assert (restored.graph, restored.digest()) == (model.graph, model.digest())
+    assert (restored.mean_bgr, restored.mean_source) == ((104.007, 116.669, 122.679), "ImageNet's")
+    np.testing.assert_array_equal(
+        restored.params["conv2"]["kernel"], model.params["conv2"]["kernel"]
+    )
+
+
+def test_a_prototxt_and_a_mean_take_precedence_and_change_the_digest(small_model, tmp_path):
+    (tmp_path / "net.prototxt").write_text(PROTOTXT.replace("\n", "\r\n"), encoding="utf-8-sig")
+    np.save(tmp_path / "mean.npy", np.ones((3, 4, 4)) * [[[1]], [[2]], [[3]]])
+    cut = mroi.convert_caffe(small_model, tmp_path / "a", prototxt=tmp_path / "net.prototxt")
+    assert [layer.pad for layer in cut.graph] == [(5, 5), (0, 0)]
+    centred = mroi.convert_caffe(small_model, tmp_path / "b", mean=tmp_path / "mean.npy")
+    assert mroi.load_caffe_model(tmp_path / "b").mean_bgr == (1, 2, 3)
+    assert (
+        len({model.digest() for model in (cut, centred, mroi.load_caffe_model(small_model))}) == 3
+    )
+
+
+def test_a_real_mean_file(models, small_model, tmp_path):
+    mean = models / "means" / "places205CNN_mean.binaryproto"
+    model = mroi.convert_caffe(small_model, tmp_path / "out", mean=mean)
+    assert model.mean_bgr == pytest.approx((104.930, 113.255, 116.210), abs=0.002)
+
+
+def test_only_a_checkpoint_is_overwritten_and_only_when_asked(small_model, tmp_path):
+    out = tmp_path / "out"
+    mroi.convert_caffe(small_model, out)
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(mroi.MroiError, match="--overwrite"):
+        mroi.convert_caffe(small_model, out)
+    for other in (tmp_path, small_model):
+        with pytest.raises(mroi.MroiError, match="not a checkpoint"):
+            mroi.convert_caffe(small_model, other, overwrite=True)
+    np.save(tmp_path / "mean.npy", np.ones(3))
+    mroi.convert_caffe(small_model, out, mean=tmp_path / "mean.npy", overwrite=True)
+    assert mroi.load_caffe_model(out).mean_bgr == (1, 1, 1)
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def extra_layer(kind, *fields):
+    return message((100, message((1, "odd"), (2, kind), (3, "pool5"), (4, "odd"), *fields)))
+
+
+@pytest.mark.parametrize(
+    ("change", "prototxt", "error"),
+    [
+        (lambda model: model[: len(model) // 2], None, "cut off or is not a caffemodel"),
+        (lambda model: b"", None, "holds no layers"),
+        (lambda model: b"<html>Not found</html>", None, "not a caffemodel"),
+        (lambda model: model + extra_layer("PReLU"), None, r"odd is not supported \(type PReLU\)"),
+        (
+            lambda model: model + extra_layer("LRN", (118, message((4, 1)))),
+            None,
+            "within a channel",
+        ),
+        (lambda model: model + extra_layer("InnerProduct"), None, "odd has no weights"),
+        (bytes, PROTOTXT.replace("num_output: 8", "num_output: 9"), "disagrees.*conv1"),
+        (bytes, PROTOTXT.replace("size: 11", "size: 7"), r"disagrees.*\(8, 3, 7, 7\)"),
+        (bytes, PROTOTXT.replace('name: "conv1"', 'name: "first"'), "first has no weights"),
+        (bytes, PROTOTXT[:-20], "is not a prototxt"),
+    ],
+)
+def test_bad_files_are_named_and_leave_nothing(tmp_path, change, prototxt, error):
+    (tmp_path / "model").write_bytes(change(encode(small_net())))
+    (tmp_path / "text").write_text(prototxt or "")
+    with pytest.raises(mroi.MroiError, match=error):
+        mroi.convert_caffe(
+            tmp_path / "model", tmp_path / "out", prototxt=prototxt and tmp_path / "text"
+        )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "text"]
+
+
+def test_a_real_model_with_an_unsupported_layer(models):
+    with pytest.raises(mroi.MroiError, match="type PReLU"):
+        mroi.load_caffe_model(models / "caffemodels" / "mtcnn_det1.caffemodel")
+
+
+def test_damaged_and_newer_checkpoints_are_refused(small_model, tmp_path):
+    out = tmp_path / "out"
+    mroi.convert_caffe(small_model, out)
+    settings = json.loads((out / "network.json").read_text())
+    for change, error in (
+        ({"format": 2}, "format 2; upgrade"),
+        ({"mean_bgr": [0, 0, 0]}, "damaged"),
+    ):
+        (out / "network.json").write_text(json.dumps(settings | change))
+        with pytest.raises(mroi.MroiError, match=error):
+            mroi.load_caffe_model(out)
+    (out / "network.json").write_text(json.dumps(settings))
+    largest = max(
+        (out / "params").rglob("*"), key=lambda path: path.is_file() * path.stat().st_size
+    )
+    largest.write_bytes(b"")
+    with pytest.raises(mroi.MroiError, match="damaged"):
+        mroi.load_caffe_model(out)
