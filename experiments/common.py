@@ -98,6 +98,14 @@ def time_in_turns(
     return {name: Timing(*np.percentile(values, [50, 25, 75])) for name, values in times.items()}
 
 
+def megabytes(function: Callable[..., object], *inputs: object) -> float:
+    """What XLA allots to a call: its inputs, weights included, its results and scratch space."""
+    memory = jax.jit(function).lower(*inputs).compile().memory_analysis()
+    assert memory is not None
+    sizes = memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.temp_size_in_bytes
+    return float(sum(sizes)) / 1e6
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints Markdown, as docs/results.md holds it."""
     print()

@@ -1,12 +1,13 @@
 """Packs what `experiments.gpu` needs into under 60 MB, for a machine with no network.
 
-python -m experiments.gpu_bundle --bundle FOLDER
+python -m experiments.gpu_bundle --bundle FOLDER --alexnet FILE --bing_model FOLDER
 
-The bundle holds bfloat16 weights, reduced Gardens Point frames, and a map and recall figures
-made from them on this machine's device.
+The bundle holds DINOv2 in bfloat16, the given AlexNet and BING, reduced Gardens Point frames,
+and a map and recall figures made from them on this machine's device.
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ import mroi_jax as mroi
 from experiments import common, recall
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
+from mroi_jax.pretrained import bing
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
 BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's folder.", required=True)
@@ -28,11 +30,15 @@ def main() -> None:
     for file in list_images(Path(common.DATA.value, "gardens_point")):
         (bundle / file.name).parent.mkdir(parents=True, exist_ok=True)
         frame = read_picture(file.path, mroi.get_recipe().image_size).pixels_rgb
-        Image.fromarray(frame).save(bundle / file.name, quality=92)
+        Image.fromarray(frame).save(bundle / file.name, quality=78)
     folder = common.WEIGHTS.value
     tensors = load_file(Path(folder, DINOV2_SMALL.filename) if folder else DINOV2_SMALL.fetch())
     halved = {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()}
     save_file(halved, bundle / DINOV2_SMALL.filename)
+
+    shutil.copyfile(common.CAFFE_WEIGHTS["alexnet"].value or "", bundle / "alexnet.caffemodel")
+    for part in bing.FILES:
+        shutil.copyfile(Path(common.BING_MODEL.value or "", part.filename), bundle / part.filename)
 
     flags.override_value(common.DATA, str(bundle))
     mroi.build_map(bundle / "map.mroi", common.gardens("day_right"), weights=bundle, overwrite=True)
@@ -43,4 +49,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    flags.mark_flags_as_required(["alexnet", "bing_model"])
     common.run(main)

@@ -6,6 +6,7 @@ It writes the precision-recall curves, and pictures of matched landmarks, to --o
 """
 
 import dataclasses
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -25,10 +26,9 @@ from mroi_jax.formats.sources import list_images
 _MAP = flags.DEFINE_string("map", None, "The folder of known places.", required=True)
 _QUERIES = flags.DEFINE_string("queries", None, "The folder of queries.", required=True)
 _TOLERANCE = flags.DEFINE_integer("tolerance", 2, "In frame numbers.")
-_METHODS = flags.DEFINE_list("methods", "mroi,fast-rcnn,crops", "mroi-lsh is another.")
+_METHODS = flags.DEFINE_list("methods", "mroi,fast-rcnn,crops", "Recipes, less the network.")
 _OUTPUT = flags.DEFINE_string("output", "results", "The folder for the figures.")
 
-DIFFERENCES = (("fast-rcnn", "crops"), ("mroi", "crops"), ("mroi", "fast-rcnn"))
 PAIRS_SHOWN = 3
 
 
@@ -102,12 +102,9 @@ def main() -> None:
             )
             draw_landmarks(extractor, answers, output / f"landmarks_{name}.png")
             rows.append([name, *(f"{x:.1f}" for x in measures(curves[name]))])
-        for first, second in DIFFERENCES:
-            if {first, second} <= set(_METHODS.value):
-                gap = measures(curves[f"{first}-{network}"]) - measures(
-                    curves[f"{second}-{network}"]
-                )
-                rows.append([f"{first} minus {second}", *(f"{x:+.1f}" for x in gap)])
+        for first, second in itertools.combinations(_METHODS.value, 2):
+            gap = measures(curves[f"{first}-{network}"]) - measures(curves[f"{second}-{network}"])
+            rows.append([f"{first} minus {second}", *(f"{x:+.1f}" for x in gap)])
     draw_curves(curves, output / "precision_recall.png")
     header = ["Recipe", "Precision at 100% recall", "Recall at 100% precision", "AP"]
     common.print_table(header, rows)

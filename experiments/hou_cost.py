@@ -40,17 +40,13 @@ def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]
     pixels = mroi.resize_area(frame, size)
     boxes = extractor(np.round(pixels).astype(np.uint8)).boxes_xyxy
     inputs = (extractor, pixels, boxes)
-    both = jax.jit(lambda *inputs: mroi.fuse_layers(network(*inputs))).lower(*inputs).compile()
-    memory = both.memory_analysis()
-    assert memory is not None
-    used = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     calls = {
         "pre": ready(functools.partial(mroi.resize_area, size=size), frame),
         "network": ready(network, *inputs),
         "post": ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
         "all": ready(lambda extractor, frame: extractor(frame).descriptors, extractor, frame),
     }
-    return calls, used / 1e6
+    return calls, common.megabytes(lambda *inputs: mroi.fuse_layers(network(*inputs)), *inputs)
 
 
 def main() -> None:

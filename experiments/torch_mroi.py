@@ -88,7 +88,8 @@ class TorchMroi:
     def describe(self, frames: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
         maps = self.stages[0](frames)
         pool = self._pool_on_gpu if self.device == "cuda" else self._pool_on_cpu
-        return self.stages[1](pool(maps, boxes)).unflatten(0, boxes.shape[:2])
+        # The next replay of a CUDA graph overwrites its results, so they are copied.
+        return self.stages[1](pool(maps, boxes)).clone().unflatten(0, boxes.shape[:2])
 
     def localize(
         self, frames: torch.Tensor, boxes: torch.Tensor, *places: torch.Tensor
@@ -115,8 +116,8 @@ class TorchMroi:
         """Quicker than torchvision. Boxes may overhang the map, where zeros are harmless."""
         maps = functional.pad(maps, (0, 2, 0, 2)).contiguous(memory_format=torch.channels_last)
         pooled = [
-            functional.adaptive_max_pool2d(image[None, :, top : bottom + 1, left : right + 1], BINS)
-            for image, cells in zip(maps, (boxes / 16 + 0.5).int().tolist(), strict=True)
+            functional.adaptive_max_pool2d(image[:, :, top : bottom + 1, left : right + 1], BINS)
+            for image, cells in zip(maps.split(1), (boxes / 16 + 0.5).int().tolist(), strict=True)
             for left, top, right, bottom in cells
         ]
         return torch.cat(pooled)

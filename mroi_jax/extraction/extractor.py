@@ -75,8 +75,11 @@ class Extractor:
     def _describe(self, pixels: jax.Array, given: jax.Array | None, frame_size: Size) -> Features:
         recipe = self.recipe
         boxes, mask = self._regions(pixels, given, frame_size)
-        # Run after the proposals, the network reuses their memory instead of faulting in more.
-        pixels, boxes = jax.lax.optimization_barrier((pixels, boxes))
+        if recipe.regions == "bing":
+            # Made to wait for the boxes, the network reuses BING's memory. Side by side they pass
+            # the 32 MB that glibc recycles, and page faults then take a quarter of the time.
+            assert boxes is not None
+            pixels += 0 * boxes[:, :1, :1, None]
         maps, pooled = self.pool(pixels, boxes)
         projected = project(fuse_layers(pooled), self.projection)
         if recipe.bits:

@@ -10,23 +10,18 @@ _TRAINING_ONLY = ("loss", "accuracy", "silence", "hdf5output")
 
 def translate(net: Any) -> list[tuple[Layer, Any]]:
     """Returns each layer that inference runs, with the message that it came from."""
-    producers = dict.fromkeys(net.input[:1], INPUT)
-    labels = set(net.input[1:])  # And whatever else does not come from the image.
+    messages = [m for m in net.layer if m.bottom and not _kind(m).endswith(_TRAINING_ONLY)]
+    # Data layers name their images and labels freely, so follow the first real layer.
+    first = next((m for m in messages if _kind(m) not in ("split", "slice")), None)
+    producers = dict.fromkeys(net.input[:1] or (first.bottom[:1] if first else ()), INPUT)
     layers: list[tuple[Layer, Any]] = []
-    for message in net.layer:
-        kind = message.type.replace("_", "").lower()
-        if kind.endswith(_TRAINING_ONLY):
-            continue
-        if not message.bottom and not producers:  # The first data layer's first output.
-            producers = dict.fromkeys(message.top[:1], INPUT)
-        if not message.bottom or message.bottom[0] in labels:
-            labels |= set(message.top) - set(producers)
-            continue
-        if not producers:  # A saved deploy net does not record its inputs.
-            producers[message.bottom[0]] = INPUT
+    for message in messages:
+        kind = _kind(message)
         source = producers.get(message.bottom[0])
-        if kind == "split":
-            producers |= dict.fromkeys(message.top, source) if source else {}
+        if source is None and kind in ("split", "slice"):  # It handles labels.
+            continue
+        if source is not None and kind == "split":
+            producers |= dict.fromkeys(message.top, source)
             continue
         settings = _settings(kind, message)
         if source is None or len(message.top) != 1:
@@ -38,6 +33,11 @@ def translate(net: Any) -> list[tuple[Layer, Any]]:
         )
         producers[message.top[0]] = message.name
     return layers
+
+
+def _kind(message: Any) -> str:
+    """The type, spelt alike for V0, V1 and V2."""
+    return str(message.type).replace("_", "").lower()
 
 
 def input_shape(net: Any) -> tuple[int, ...] | None:
