@@ -12,8 +12,10 @@ def run_examples(page):
     exec("\n".join(blocks), {})
 
 
-def test_the_python_page(street, tmp_path, monkeypatch, capsys):
+def test_the_python_page(street, alexnet, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
+    Path("alexnet.caffemodel").symlink_to(alexnet["weights"])
+    Path("bing").symlink_to(alexnet["bing_model"])
     run_examples("docs/python.md")
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("day/3.jpg")
