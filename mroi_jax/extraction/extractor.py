@@ -66,6 +66,11 @@ class Extractor:
         recipe = self.recipe
         if boxes is not None and recipe.crop_side:
             return [], pool_crops(recipe, self.network, pixels, boxes)
+        if None in self.network.strides:
+            raise MroiError(
+                f"layer {recipe.layers[self.network.strides.index(None)]} is not a map of the "
+                "image; choose convolutional --layers, or a crops recipe"
+            )
         layers = self.network(pixels)
         maps = [layers[name] for name in recipe.layers]
         return maps, pool_cells(maps) if boxes is None else pool_rois(
@@ -85,7 +90,8 @@ class Extractor:
         if recipe.bits:
             # The image's mean region carries much of its lighting and season. Left in, it would
             # also give all regions the same signs.
-            weights = mask[..., None] / jnp.maximum(mask.sum(axis=1), 1)[:, None, None]
+            count = mask.sum(axis=1)[:, None, None]
+            weights = jnp.where(count > 1, mask[..., None] / count, 0)  # A lone box would vanish.
             projected -= (projected * weights).sum(axis=1, keepdims=True)
         if boxes is None:
             cells = window_boxes(recipe.grid, frame_size, window=1)

@@ -27,6 +27,7 @@ def pool_rois(
     """RoI-pools boxes that lie inside the image, flattened as (row, column, channel)."""
     pooled = []
     for feature_map, stride in zip(maps, network.strides, strict=True):
+        assert stride is not None
         whole_image = tuple(round((side - 1) / stride + 1e-6) + 1 for side in recipe.image_size)
         bins = roi_max_pool(feature_map, boxes, 1 / stride, largest_box=whole_image)
         if recipe.bits:

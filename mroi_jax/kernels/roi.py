@@ -5,6 +5,7 @@ any bin, so a bin costs four look-ups whatever its size.
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +39,7 @@ def roi_max_pool(
         mask: False for boxes that are only padding. They give zeros.
         largest_box: A promise that no box spans more (rows, columns) of cells. It saves work.
     """
+    boxes_xyxy = jnp.asarray(boxes_xyxy)
     batch = feature_map_hwc.shape[:-3]
     if (
         feature_map_hwc.ndim < 3
@@ -48,16 +50,22 @@ def roi_max_pool(
             "expected a map of (..., height, width, channels) and boxes of (..., boxes, 4), "
             f"not {feature_map_hwc.shape} and {boxes_xyxy.shape}"
         )
-    bins = (output_size, output_size) if isinstance(output_size, int) else output_size
+    if mask is not None and mask.shape != boxes_xyxy.shape[:-1]:
+        raise MroiError(f"the mask must have one value a box, not shape {mask.shape}")
+    bins = tuple(np.broadcast_to(output_size, 2).tolist())
+    if min(bins) < 1:
+        raise MroiError(f"output_size must be at least 1, not {output_size}")
     scaled = boxes_xyxy.astype(jnp.float32) * jnp.float32(spatial_scale)
     # C's round() takes halves away from zero; jnp.round takes them to even.
     cells = jax.lax.round(scaled, jax.lax.RoundingMethod.AWAY_FROM_ZERO)
     cells = cells.clip(-(2**24), 2**24).astype(jnp.int32)
     if mask is not None:
         cells = jnp.where(mask[..., None], cells, -1)  # Outside the map, every bin is empty.
-    pool = functools.partial(_pool_image, bins=bins, largest_box=largest_box)
+    pool: Callable[..., jax.Array] = functools.partial(
+        _pool_image, bins=bins, largest_box=largest_box
+    )
     for _ in batch:
-        pool = functools.partial(jax.vmap(pool))
+        pool = jax.vmap(pool)
     return pool(feature_map_hwc, cells)
 
 

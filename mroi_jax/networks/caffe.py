@@ -69,6 +69,8 @@ class CaffeNet(nn.Module):
                 return roi_max_pool(values, boxes, layer.spatial_scale, layer.window)[:, 0]
             case "softmax":
                 return jax.nn.softmax(values, axis=-1)
+            case "flatten":
+                return _flatten(values)[:, None, None]
             case "identity":
                 return values
 
@@ -85,8 +87,11 @@ def _inner_product(layer: Layer, values: jax.Array, kernel: jax.Array) -> jax.Ar
             f"{layer.name} takes {len(kernel)} values, but this image size gives it "
             f"{math.prod(values.shape[1:])}; use the size that the network was trained at"
         )
-    flat = values.transpose(0, 3, 1, 2).reshape(len(values), -1)  # Caffe's order is C, H, W.
-    return product("bi,io->bo", flat, kernel, kernel.dtype)[:, None, None]
+    return product("bi,io->bo", _flatten(values), kernel, kernel.dtype)[:, None, None]
+
+
+def _flatten(values: jax.Array) -> jax.Array:
+    return values.transpose(0, 3, 1, 2).reshape(len(values), -1)  # Caffe's order is C, H, W.
 
 
 def _local_response_norm(layer: Layer, values: jax.Array) -> jax.Array:

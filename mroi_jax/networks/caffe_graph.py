@@ -1,6 +1,7 @@
 """A Caffe network's layers as plain data, so that AlexNet and VGG-M need no classes."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,6 +18,7 @@ Kind = Literal[
     "mean_pool",
     "roi_pool",
     "softmax",
+    "flatten",
     "identity",
 ]
 
@@ -61,6 +63,15 @@ def path_to(graph: Sequence[Layer], name: str) -> list[Layer]:
     while path[-1].source != INPUT:
         path.append(by_name[path[-1].source])
     return path[::-1]
+
+
+def stride_of(path: Sequence[Layer]) -> int | None:
+    """The pixels between the cells that a path ends in, or None if they do not tile the image."""
+    for layer in path:
+        is_global = layer.kind in ("max_pool", "mean_pool") and layer.window is None
+        if is_global or layer.kind in ("inner_product", "roi_pool", "flatten"):
+            return None
+    return math.prod(layer.stride[0] for layer in path)
 
 
 def output_side(layer: Layer, axis: int, side: int) -> int:

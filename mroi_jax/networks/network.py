@@ -15,14 +15,14 @@ class Network:
         module: Takes RGB values from 0 to 255, applies its own preprocessing, and returns
             feature maps by layer name.
         params: The weights of the layers that the module runs, and of no others.
-        strides: For each layer returned, the pixels from one cell to the next.
+        strides: For each layer returned, the pixels from one cell to the next, if it is a map.
         digest: Identifies the source weights and the preprocessing, at any precision.
         location: The path or catalogue name that the user gave for the weights, if any.
     """
 
     module: nn.Module = struct.field(pytree_node=False)
     params: dict[str, Any] = struct.field(repr=False)
-    strides: tuple[int, ...] = struct.field(pytree_node=False)
+    strides: tuple[int | None, ...] = struct.field(pytree_node=False)
     digest: str = struct.field(pytree_node=False)
     location: str | None = struct.field(pytree_node=False)
 

@@ -71,6 +71,6 @@ def _read_published(
     try:
         return read_caffe(path, prototxt, mean)
     except MroiError:
-        if prototxt is None and mean is None:
+        if download.sha1 is None and prototxt is None and mean is None:
             path.unlink()  # With no digest to check, only this shows that the download was bad.
         raise

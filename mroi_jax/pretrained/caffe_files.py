@@ -34,9 +34,9 @@ def read_mean(path: Path) -> tuple[float, ...]:
             image = np.load(path)
         else:
             image = blob_values(_parse(path, "Blob", "mean file", is_text=False))
-        channels = len(image) if image.ndim == 1 else image.shape[-3]
+        channels = 3 if image.size == 3 else image.shape[-3]
         means = image.reshape(channels, -1).mean(axis=1, dtype=np.float64)
-    except (OSError, ValueError, IndexError, EOFError) as error:
+    except Exception as error:  # NumPy reports a foreign file with errors of many types.
         raise MroiError(
             f"cannot read {path} as a mean image; name a whole .binaryproto or .npy file"
         ) from error
@@ -73,7 +73,7 @@ def _parse(path: Path, message_name: str, kind: str, is_text: bool) -> Any:
         else:
             message.ParseFromString(path.read_bytes())
     except (DecodeError, text_format.ParseError) as error:
-        where = f" (line {error.GetLine()})" if isinstance(error, text_format.ParseError) else ""
+        where = f" (line {error})" if isinstance(error, text_format.ParseError) else ""
         raise MroiError(
             f"{path} is cut off or is not a {kind}{where}; replace it with a whole one"
         ) from error

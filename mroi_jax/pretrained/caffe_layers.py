@@ -26,6 +26,8 @@ def translate(net: Any) -> list[tuple[Layer, Any]]:
         settings = _settings(kind, message)
         if source is None or len(message.top) != 1:
             raise MroiError(f"layer {message.name} must read an earlier layer and have one output")
+        if not isinstance(message.name, str):
+            raise MroiError(f"the layer name {message.name} is not UTF-8; the file may be damaged")
         if message.name == INPUT or any(message.name == layer.name for layer, _ in layers):
             raise MroiError(f"two layers are named {message.name}; pass a deploy --prototxt")
         layers.append(
@@ -90,9 +92,11 @@ def _settings(kind: str, message: Any) -> dict[str, Any]:
             return {"kind": "roi_pool", "window": bins, "spatial_scale": param.spatial_scale}
         case "relu":
             return {"kind": "relu", "negative_slope": message.relu_param.negative_slope}
-    require(kind in ("softmax", "dropout", "flatten"), f"type {message.type}")
-    # An inner product flattens its own input, and dropout acts only in training.
-    return {"kind": "softmax" if kind == "softmax" else "identity"}
+        case "dropout":
+            require(message.dropout_param.scale_train, "dropout that scales at test time")
+            return {"kind": "identity"}
+    require(kind in ("softmax", "flatten"), f"type {message.type}")
+    return {"kind": kind}
 
 
 def _window(name: str, param: Any) -> dict[str, tuple[int, int]]:

@@ -2,14 +2,13 @@
 
 import dataclasses
 import json
-import math
 from typing import Any, Self
 
 import jax
 import numpy as np
 
 from mroi_jax.networks.caffe import CaffeNet
-from mroi_jax.networks.caffe_graph import Layer, path_to
+from mroi_jax.networks.caffe_graph import Layer, path_to, stride_of
 from mroi_jax.networks.network import Network
 from mroi_jax.pretrained.digest import weights_digest
 
@@ -73,7 +72,7 @@ class CaffeModel:
         return Network(
             module=CaffeNet(self.graph, layers, self.mean_bgr, dtype),
             params=jax.device_put(params),
-            strides=tuple(math.prod(layer.stride[0] for layer in path) for path in paths),
+            strides=tuple(map(stride_of, paths)),
             digest=self.digest(),
             location=location,
         )

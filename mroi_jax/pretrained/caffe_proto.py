@@ -32,6 +32,7 @@ _MESSAGES = {
     "Lrn": """1 local_size uint32 5, 2 alpha float 1, 3 beta float 0.75, 4 norm_region Region,
         5 k float 1""",
     "InnerProduct": "1 num_output uint32, 2 bias_term bool true, 5 axis int32 1, 6 transpose bool",
+    "Dropout": "2 scale_train bool true",
     "Relu": "1 negative_slope float",
     "RoiPooling": "1 pooled_h uint32, 2 pooled_w uint32, 3 spatial_scale float 1",
     "Input": "1 shape Shape *",
@@ -45,7 +46,7 @@ _MESSAGES = {
     "Layer": """1 name string, 2 type string, 3 bottom string *, 4 top string *, 7 blobs Blob *,
         106 convolution_param Convolution, 117 inner_product_param InnerProduct, 118 lrn_param Lrn,
         121 pooling_param Pooling, 123 relu_param Relu, 143 input_param Input,
-        8266711 roi_pooling_param RoiPooling""",
+        108 dropout_param Dropout, 8266711 roi_pooling_param RoiPooling""",
     "Net": """1 name string, 2 layers V1Layer *, 3 input string *, 4 input_dim int32 *,
         8 input_shape Shape *, 100 layer Layer *""",
 }

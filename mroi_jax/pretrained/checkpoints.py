@@ -20,7 +20,8 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         raise MroiError(f"the folder {path.parent} does not exist; create it first")
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    if not (path / _SETTINGS).is_file():
+    settings = path / _SETTINGS
+    if not (settings.is_file() and b'"mean_bgr"' in settings.read_bytes()):
         raise MroiError(f"{path} exists and is not a checkpoint; choose another name")
     if not overwrite:
         raise MroiError(f"{path} already exists; replace it with --overwrite")

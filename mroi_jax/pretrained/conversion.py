@@ -24,6 +24,13 @@ def read_caffe(
     net, blobs = read_net(caffemodel, is_text=False)
     if prototxt is not None:
         net, _ = read_net(prototxt, is_text=True)
+    elif net.layer and net.layer[-1].type.lower() == "convolution":
+        # The format has no end mark, and nearly all its bytes are weights, so this is the cut
+        # that would go unseen: the last convolution would lose its ReLU.
+        raise MroiError(
+            f"{caffemodel} ends on a convolution, so it may be cut off; replace it, or if that is "
+            "the whole network, convert it with its --prototxt"
+        )
     layers = translate(net)
     try:
         params, channels = _weights(layers, blobs, input_shape(net))

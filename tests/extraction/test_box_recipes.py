@@ -75,6 +75,7 @@ def test_padded_boxes_are_masked_and_change_nothing(small, frame):
         padded.descriptors[:3], extractor(frame, boxes_xyxy=BOXES).descriptors, atol=1e-4
     )
     assert np.isfinite(padded.descriptors).all()
+    assert extractor(frame, boxes_xyxy=BOXES[:1]).descriptors.any()
 
 
 @pytest.mark.parametrize("count", [1, 7, 100, 1000])

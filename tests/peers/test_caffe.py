@@ -42,6 +42,9 @@ def test_whole_networks_agree_with_pytorch(models, tmp_path, name, prototxt, ver
         path, tmp_path / "out", prototxt=models / "prototxt" / f"{prototxt}.prototxt"
     )
     model = mroi.load_caffe_model(tmp_path / "out")
+    np.testing.assert_array_equal(
+        *(run(x, ["fc7"], noise(side, side))["fc7"] for x in (model, read_caffe(path)))
+    )
     weights = {layer: tuple(map(torch.tensor, pair)) for layer, pair in net.weights.items()}
     for size, layers in (
         ((side, side), [*CONVOLUTIONAL, "fc6", "fc7"]),

@@ -105,3 +105,28 @@ def test_later_layers_are_neither_loaded_nor_run(small_model):
     images = np.ones((1, 19, 19, 3), np.float32)  # Too small for pool2.
     assert network(images)["conv2"].shape == (1, 1, 1, 8)
     assert np.any(jax.grad(lambda x: network(x)["conv2"].sum())(images))
+
+
+def test_a_training_files_data_split_and_loss_layers_are_dropped(tmp_path):
+    def layer(name, kind, bottoms, tops):
+        blobs = [(2, blob) for blob in bottoms] + [(3, blob) for blob in tops]
+        return message((2, message((4, name), (5, kind), *blobs)))
+
+    net = small_net()
+    before = layer("data", 5, [], ["data", "label"]) + layer("split", 22, ["label"], ["a", "b"])
+    after = layer("accuracy", 1, ["pool5", "a"], ["accuracy"]) + layer(
+        "loss", 21, ["pool5", "b"], []
+    )
+    (tmp_path / "trained.caffemodel").write_bytes(before + encode(net, 1) + after)
+    trained = mroi.load_caffe_model(tmp_path / "trained.caffemodel")
+    assert trained.digest() == converted(net, tmp_path).digest()
+
+
+def test_only_maps_of_the_image_can_be_roi_pooled(tmp_path):
+    net = small_net()
+    net.dense("fc6", 40, cells=36)
+    converted(net, tmp_path)
+    settings = {"weights": tmp_path / "net.caffemodel", "layers": ["fc6"], "regions": "grid"}
+    assert len(mroi.load_extractor("crops-alexnet", **settings).projection[0]) == 40
+    with pytest.raises(mroi.MroiError, match="fc6 is not a map"):
+        mroi.load_extractor("mroi-alexnet", **settings)

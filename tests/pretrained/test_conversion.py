@@ -49,6 +49,7 @@ def test_only_a_checkpoint_is_overwritten_and_only_when_asked(small_model, tmp_p
     (out / "notes.txt").write_text("mine")
     with pytest.raises(mroi.MroiError, match="--overwrite"):
         mroi.convert_caffe(small_model, out)
+    (tmp_path / "network.json").write_text("{}")
     for other in (tmp_path, small_model):
         with pytest.raises(mroi.MroiError, match="not a checkpoint"):
             mroi.convert_caffe(small_model, other, overwrite=True)
@@ -66,6 +67,13 @@ def extra_layer(kind, *fields):
     ("change", "prototxt", "error"),
     [
         (lambda model: model[: len(model) // 2], None, "cut off or is not a caffemodel"),
+        (lambda model: model + extra_layer("Convolution"), None, "may be cut off"),
+        (
+            lambda model: model + extra_layer("Dropout", (108, message((2, 0)))),
+            None,
+            "at test time",
+        ),
+        (bytes, 'layers { name: "a" type: PRELU }', "PRELU"),
         (lambda model: b"", None, "holds no layers"),
         (lambda model: b"<html>Not found</html>", None, "not a caffemodel"),
         (lambda model: model + extra_layer("PReLU"), None, r"odd is not supported \(type PReLU\)"),
