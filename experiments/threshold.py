@@ -1,4 +1,4 @@
-"""Measures the two constants behind `accepted`, and what the shipped ones accept.
+"""Measures the two constants behind `accepted`, and what they accept.
 
 python -m experiments.threshold [--recipe NAME]
 
@@ -97,14 +97,14 @@ def fit(recipe: mroi.Recipe, cases: list[Case]) -> tuple[float, float]:
     return prior, pooled_quantile(confidences, 1 - _FALSE_ACCEPTS.value)
 
 
-def report_indoor_loop(extractor: mroi.Extractor) -> None:
+def report_indoor_loop(extractor: mroi.Extractor, recipe: mroi.Recipe) -> None:
     """A route that has no part in the fit: its first lap is the map."""
     folder = Path(common.DATA.value, "rtabmap_loop")
     frames = common.read_frames(folder / "images", extractor.recipe.image_size)
     codes = common.describe(extractor, frames)
     truth = np.asarray(Image.open(folder / "ground_truth.bmp").convert("L")) == 255
     loops = np.flatnonzero(truth.any(axis=1))
-    best = Case("indoors", codes, codes).rank(extractor.recipe, np.arange(loops[0]), loops)
+    best = Case("indoors", codes, codes).rank(recipe, np.arange(loops[0]), loops)
     right = truth[loops, best.place_ids]
     print(
         f"\nIndoor loop, first {loops[0]} frames as the map: of {len(loops)} revisits, "
@@ -116,8 +116,10 @@ def report_indoor_loop(extractor: mroi.Extractor) -> None:
 def main() -> None:
     extractor = common.load(common.RECIPE.value)
     recipe, cases = extractor.recipe, load_cases(extractor)
-    print("Fitted: background_prior {:.3g}, threshold {:.3g}".format(*fit(recipe, cases)))
     print(f"Shipped: background_prior {recipe.background_prior}, threshold {recipe.threshold}")
+    prior, threshold = (float(f"{value:.2g}") for value in fit(recipe, cases))
+    print(f"Fitted, and used below: background_prior {prior}, threshold {threshold}")
+    recipe = mroi.get_recipe(recipe, background_prior=prior, threshold=threshold)
     sizes = (None, *SMALL_MAPS[::-1])
     common.print_table(
         ["Map / queries", "Known: accepted and right", "New: accepted"]
@@ -128,7 +130,7 @@ def main() -> None:
             for case in cases
         ),
     )
-    report_indoor_loop(extractor)
+    report_indoor_loop(extractor, recipe)
 
 
 if __name__ == "__main__":

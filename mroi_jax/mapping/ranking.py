@@ -116,6 +116,8 @@ def rank_candidates(
         # Unlike cells, boxes cover the image unevenly, so the global code has something to add.
         # The factor is 1 for equal codes, and 1/3 for unrelated ones.
         scores *= jnp.maximum(1 - 4 / 3 * distances / (recipe.global_words * WORD_BITS), 0)
+        # The root evens out the levels of day and night scores, which one threshold must serve.
+        scores = jnp.sqrt(scores)
     scores = jnp.where(place_ids != NO_PLACE, scores, -jnp.inf)
     others = jnp.where(_repeats_the_best(recipe, candidates, scores), -jnp.inf, scores)
     negated, place_ids = jax.lax.sort((-scores, place_ids), num_keys=2)
