@@ -39,8 +39,8 @@ def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
         recipe("mroi", 0.052, 0.087, layers=fused, floats=1024),
         recipe("mroi-lsh", 0.05, 0.056, layers=fused, bits=1024, shortlist=64),
         recipe("fast-rcnn", 0.033, 0.072, layers=("conv5",), floats=1024),
-        recipe("crops", 0.1, 0.1, **crops),
-        recipe("crops-single", 0.1, 0.1, **crops, crops_at_once=1),
+        recipe("crops", 0.068, 0.077, **crops),
+        recipe("crops-single", 0.068, 0.077, **crops, crops_at_once=1),
     ]
 
 
