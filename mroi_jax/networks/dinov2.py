@@ -39,7 +39,6 @@ class Block(nn.Module):
     """One transformer block. All images' tokens form one matrix, for one large product a layer."""
 
     dtype: np.dtype
-    uses_cudnn: bool
 
     @nn.compact
     def __call__(
@@ -49,11 +48,7 @@ class Block(nn.Module):
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
         qkv = Linear(3 * width, self.dtype, name="qkv")(normed).astype(self.dtype)
-        qkv = qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH)
-        if self.uses_cudnn:
-            attended = jax.lax.platform_dependent(qkv, cuda=_attend_with_cudnn, default=_attend)
-        else:
-            attended = _attend(qkv)
+        attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH))
         tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
@@ -72,11 +67,6 @@ def _attend(
     return (mixed / weights.sum(axis=-1, keepdims=True)).transpose(0, 2, 1, 3)
 
 
-def _attend_with_cudnn(qkv: jax.Array) -> jax.Array:
-    parts = (qkv[:, :, index] for index in range(3))
-    return jax.nn.dot_product_attention(*parts, implementation="cudnn").astype(jnp.float32)
-
-
 def _gelu(values: jax.Array) -> jax.Array:
     # The exact GELU. jax.nn.gelu goes through erfc, which XLA expands to a longer formula.
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
@@ -90,14 +80,12 @@ class Dinov2(nn.Module):
         depth: The number of that last block.
         width: The values in a token: 384 for DINOv2-small.
         dtype: The precision of the products' operands.
-        uses_cudnn: Whether to use cuDNN's fused attention. Even tracing it needs cuDNN.
     """
 
     layers: tuple[str, ...]
     depth: int
     width: int
     dtype: np.dtype
-    uses_cudnn: bool = False
 
     @nn.compact
     def __call__(
@@ -119,7 +107,7 @@ class Dinov2(nn.Module):
 
         outputs = {}
         for name in map(block_name, range(1, self.depth + 1)):
-            tokens = Block(self.dtype, self.uses_cudnn, name=name)(tokens, batch)
+            tokens = Block(self.dtype, name=name)(tokens, batch)
             if name in self.layers:
                 cells = tokens.reshape(batch, -1, self.width)[:, 1:]
                 outputs[name] = cells.reshape(batch, rows, columns, self.width)

@@ -21,12 +21,6 @@ def operand_dtype(precision: Precision) -> np.dtype:
     return jnp.dtype(precision)
 
 
-def has_fused_attention(dtype: np.dtype) -> bool:
-    """Whether cuDNN's attention can run here. It has no float32 form."""
-    is_cuda = "cuda" in jax.devices()[0].client.platform_version.lower()
-    return is_cuda and dtype == jnp.bfloat16 and _multiplies_bfloat16()
-
-
 def _multiplies_bfloat16() -> bool:
     device = jax.devices()[0]
     if device.platform == "cpu":

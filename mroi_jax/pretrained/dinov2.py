@@ -10,7 +10,6 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.networks.dinov2 import CELL_PIXELS, MEAN_RGB, STD_RGB, Dinov2, block_name
 from mroi_jax.networks.network import Network
-from mroi_jax.networks.precision import has_fused_attention
 from mroi_jax.pretrained.digest import weights_digest
 from mroi_jax.pretrained.hub import HubFile
 
@@ -50,7 +49,7 @@ def load_dinov2(
     for index in range(depth):
         params[names[index]] = _block(tensors, f"encoder.layer.{index}", dtype)
     return Network(
-        module=Dinov2(layers, depth, _WIDTH, dtype, uses_cudnn=has_fused_attention(dtype)),
+        module=Dinov2(layers, depth, _WIDTH, dtype),
         params=jax.device_put(params),
         strides=(CELL_PIXELS,) * len(layers),
         digest=weights_digest(tensors, preprocessing=f"rgb mean {MEAN_RGB} std {STD_RGB}"),
