@@ -14,7 +14,7 @@ import numpy as np
 from absl import app, flags, logging
 
 import mroi_jax as mroi
-from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.batching import batch_size, encode, joined
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
 
@@ -59,7 +59,7 @@ def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
     size = batch_size(extractor.recipe)
     starts = range(0, len(frames), size)
     batches = [encode(extractor, list(frames[start : start + size])) for start in starts]
-    return jax.tree.map(lambda *fields: np.concatenate(fields)[: len(frames)], *batches)
+    return take(joined(batches), slice(len(frames)))
 
 
 def take(features: mroi.Features, indices: Any) -> mroi.Features:

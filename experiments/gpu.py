@@ -38,7 +38,7 @@ FRAME_SIZE = (360, 640)
 def synthetic_map(real: mroi.Features, count: int) -> mroi.DeviceMap:
     """The real places, then copies with an eighth of their bits flipped: all near misses."""
     ids = jnp.arange(count)
-    originals = len(jax.tree.leaves(real)[0])
+    originals = real.images
 
     def grown(field: jax.Array) -> jax.Array:
         copies = field[ids % originals]

@@ -17,6 +17,7 @@ from PIL import Image
 
 import mroi_jax as mroi
 from experiments import common
+from mroi_jax.extraction.batching import joined
 from mroi_jax.formats.images import resize_array
 
 _FALSE_ACCEPTS = flags.DEFINE_float("false_accepts", 0.01, "The share of new places to accept.")
@@ -41,8 +42,8 @@ class Case:
     def maps(self, size: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The frames of each map, whole halves or `size` of them, and the queries new to it."""
         random = np.random.RandomState(0)
-        frames = np.arange(len(jax.tree.leaves(self.places)[0]))
-        queries = np.arange(len(jax.tree.leaves(self.queries)[0]))
+        frames = np.arange(self.places.images)
+        queries = np.arange(self.queries.images)
         for half in np.array_split(frames, 2):
             is_far = (queries <= half[0] - MARGIN) | (queries >= half[-1] + MARGIN)
             for _ in range(DRAWS if size else 1):
@@ -56,7 +57,7 @@ class Case:
 
     def new_places(self, recipe: mroi.Recipe, size: int | None = None) -> mroi.Ranking:
         rankings = [self.rank(recipe, mapped, new) for mapped, new in self.maps(size)]
-        return jax.tree.map(lambda *fields: np.concatenate(fields), *rankings)
+        return joined(rankings)
 
     def known_places_found(self, recipe: mroi.Recipe) -> float:
         found: list[bool] = []

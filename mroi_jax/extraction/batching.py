@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
+
+Batch = TypeVar("Batch")
 
 
 def batch_size(recipe: Recipe) -> int:
@@ -23,6 +26,11 @@ def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = 
     """Describes up to a batch of frames as a map keeps them. Unless `alone`, it pads the batch."""
     padding = 0 if alone else batch_size(extractor.recipe) - len(frames)
     return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Joins pytrees of batches, such as features or rankings, into one on the host."""
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *batches)
 
 
 @jax.jit

@@ -1,5 +1,6 @@
 """What an extractor returns."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.typing import DTypeLike
@@ -28,6 +29,11 @@ class Features:
     descriptors: Float[Array, "*batch regions values"] | None = None
     boxes_xyxy: Float[Array, "*batch regions 4"] | None = None
     relative_boxes: Float[Array, "*batch regions 4"] | None = None
+
+    @property
+    def images(self) -> int:
+        """The length of the batch."""
+        return len(jax.tree.leaves(self)[0])
 
 
 def landmark_fields(recipe: Recipe) -> dict[str, tuple[DTypeLike, tuple[int, ...]]]:

@@ -6,15 +6,15 @@ import dataclasses
 from collections.abc import Sequence
 
 import jax
-import numpy as np
 
 from mroi_jax.errors import UnreadableImageError
-from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
-from mroi_jax.formats.batches import OnUnreadable, read_batches
+from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.images import file_digest
 from mroi_jax.formats.sources import ImageFile
+from mroi_jax.mapping.describing import describe_files
 from mroi_jax.mapping.store import Place, Store, name_clash
 
 _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
@@ -58,33 +58,20 @@ def add_files(
 ) -> Added:
     """Commits as it goes, so the same call after an interruption does only the rest."""
     files, skipped = new_files(files, store.digests(file.name for file in files))
-    batches = read_batches(
-        files,
-        extractor.recipe.image_size,
-        batch_size(extractor.recipe),
-        on_unreadable=on_unreadable,
-        progress=progress,
-    )
+    batches = describe_files(extractor, files, on_unreadable=on_unreadable, progress=progress)
     added = 0
     places: list[Place] = []
     described: list[Features] = []
-    for batch in batches:
-        # Batches are full up to the last, so the padding all lies past the last place.
-        frames = [picture.pixels_rgb for _, picture in batch]
-        described.append(encode(extractor, frames, alone=len(files) == 1))
+    for batch, features in batches:
+        described.append(features)
         jax.block_until_ready(described[-2:-1])  # One batch ahead keeps the progress bar honest.
         places += [
             Place(file.name, picture.digest, file.path.parent, file.frame, picture.time)
             for file, picture in batch
         ]
         if len(places) >= _PLACES_A_COMMIT:
-            added += store.append(places, _joined(described))
+            added += store.append(places, joined(described))
             places, described = [], []
     if places:
-        added += store.append(places, _joined(described))
+        added += store.append(places, joined(described))
     return Added(added, skipped)
-
-
-def _joined(batches: list[Features]) -> Features:
-    joined: Features = jax.tree.map(lambda *fields: np.concatenate(fields), *batches)
-    return joined

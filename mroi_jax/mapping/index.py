@@ -56,9 +56,7 @@ class LinearSearch:
                 self._count = count
             blocks = self._blocks
         recipe = self._store.header.recipe
-        scores = np.full(
-            (len(jax.tree.leaves(queries)[0]), capacity_for(count)), -np.inf, np.float32
-        )
+        scores = np.full((queries.images, capacity_for(count)), -np.inf, np.float32)
         if blocks:
             parts = jax.device_get([score_all(recipe, queries, block) for block in blocks])
             scores[:, :count] = np.concatenate(parts, axis=1)[:, :count]

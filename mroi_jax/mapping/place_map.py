@@ -12,17 +12,18 @@ from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.batching import encode
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
-from mroi_jax.formats.batches import OnUnreadable, read_batches
+from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.images import array_digest, read_picture, resize_array
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, list_images
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.database import check_target, create_database
+from mroi_jax.mapping.describing import describe_files
 from mroi_jax.mapping.index import LinearSearch, ShortlistSearch, load_index, load_landmarks
 from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.ranking import DeviceMap, ranking_length
@@ -139,18 +140,12 @@ class PlaceMap:
     ) -> Iterator[tuple[str, list[Match]]]:
         """Localizes images and folders in batches, yielding each image's name and matches."""
         files = list_images(sources)  # Here, so that a wrong path raises before the first answer.
-        size = self.extractor.recipe.image_size
+        batches = describe_files(
+            self.extractor, files, on_unreadable=on_unreadable, progress=progress
+        )
 
         def answers() -> Iterator[tuple[str, list[Match]]]:
-            for batch in read_batches(
-                files,
-                size,
-                batch_size(self.extractor.recipe),
-                on_unreadable=on_unreadable,
-                progress=progress,
-            ):
-                frames = [picture.pixels_rgb for _, picture in batch]
-                features = encode(self.extractor, frames, alone=len(files) == 1)
+            for batch, features in batches:
                 matches = self._matches(features, top_k, queries=len(batch))
                 yield from zip((file.name for file, _ in batch), matches, strict=True)
 

@@ -88,9 +88,8 @@ def ranking_length(recipe: Recipe, top_k: int) -> int:
 @functools.partial(jax.jit, static_argnames="recipe")
 def score_all(recipe: Recipe, queries: Features, places: Features) -> Float[Array, "batch places"]:
     """Linear search: every query against every place."""
-    batch, count = (len(jax.tree.leaves(side)[0]) for side in (queries, places))
-    if not count:
-        return jnp.zeros((batch, 0))
+    if not places.images:
+        return jnp.zeros((queries.images, 0))
     return jax.lax.map(lambda query: score_places(recipe, query, places), queries)
 
 
