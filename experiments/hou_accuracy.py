@@ -19,7 +19,6 @@ import mroi_jax as mroi
 from experiments import common
 from mroi_jax.evaluation.ground_truth import FrameTolerance
 from mroi_jax.evaluation.pictures import draw_match
-from mroi_jax.evaluation.precision_recall import Curve, precision_recall
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
 
@@ -70,7 +69,7 @@ def draw_landmarks(extractor: mroi.Extractor, answers: list[Answer], path: Path)
         Image.fromarray(np.vstack(rows)).save(path)
 
 
-def draw_curves(curves: dict[str, Curve], path: Path) -> None:
+def draw_curves(curves: dict[str, mroi.Curve], path: Path) -> None:
     figure = Figure(figsize=(6, 4.5), layout="constrained")
     axes = figure.subplots()
     for name, curve in curves.items():
@@ -82,7 +81,7 @@ def draw_curves(curves: dict[str, Curve], path: Path) -> None:
     figure.savefig(path, dpi=150)
 
 
-def measures(curve: Curve) -> np.ndarray:
+def measures(curve: mroi.Curve) -> np.ndarray:
     figures = curve.precision_at_full_recall, curve.recall_at_full_precision
     return 100 * np.array([*figures, curve.average_precision])
 
@@ -97,8 +96,10 @@ def main() -> None:
             name = f"{method}-{network}"
             extractor = common.load(name)
             answers = localize(extractor)
-            curves[name] = precision_recall(
-                [x.match.score for x in answers], [x.is_right for x in answers]
+            curves[name] = mroi.precision_recall(
+                [x.match.score for x in answers],
+                [x.is_right for x in answers],
+                definition="right_matches",
             )
             draw_landmarks(extractor, answers, output / f"landmarks_{name}.png")
             rows.append([name, *(f"{x:.1f}" for x in measures(curves[name]))])

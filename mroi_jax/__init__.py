@@ -1,7 +1,12 @@
 """Visual place recognition in JAX: which known place does this image show?"""
 
 from mroi_jax.errors import MroiError, UnreadableImageError
-from mroi_jax.evaluation.recall import Evaluation, evaluate_by_frame
+from mroi_jax.evaluation.curves import Curve
+from mroi_jax.evaluation.intervals import Estimate
+from mroi_jax.evaluation.judging import Evaluation, evaluate_by_frame
+from mroi_jax.evaluation.precision_recall import precision_recall, ratio_test
+from mroi_jax.evaluation.recall import recall_at
+from mroi_jax.evaluation.score_matrix import ScoreMatrix
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
@@ -28,7 +33,9 @@ from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
 __all__ = [
     "Added",
     "Bing",
+    "Curve",
     "DeviceMap",
+    "Estimate",
     "Evaluation",
     "Extractor",
     "Features",
@@ -40,6 +47,7 @@ __all__ = [
     "PlaceMap",
     "Ranking",
     "Recipe",
+    "ScoreMatrix",
     "UnreadableImageError",
     "build_map",
     "convert_caffe",
@@ -56,8 +64,11 @@ __all__ = [
     "match_windows",
     "mutual_nearest",
     "pack_signs",
+    "precision_recall",
     "project",
     "rank_places",
+    "ratio_test",
+    "recall_at",
     "resize_area",
     "roi_max_pool",
     "shape_score",

@@ -16,8 +16,8 @@ from mroi_jax.cli.console import say
 from mroi_jax.cli.evaluate import describe
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.ground_truth import FrameTolerance
+from mroi_jax.evaluation.judging import RECALL_RANKS, evaluate
 from mroi_jax.evaluation.pictures import draw_match
-from mroi_jax.evaluation.recall import RECALL_RANKS, evaluate
 from mroi_jax.evaluation.street import FRAME_SIZE, Street
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.images import read_picture

@@ -7,7 +7,7 @@ import json
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.recall import Evaluation, evaluate_by_frame
+from mroi_jax.evaluation.judging import Evaluation, evaluate_by_frame
 from mroi_jax.mapping.place_map import PlaceMap
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import mroi_jax as mroi
 from mroi_jax.evaluation.ground_truth import FrameTolerance, frame_numbers
-from mroi_jax.evaluation.recall import evaluate
+from mroi_jax.evaluation.judging import evaluate
 
 
 def answer(query, *places, accepted=False):
