@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
+from mroi_jax.formats.names import traverse_of as traverse_of
 
 Source = str | os.PathLike[str]
 
@@ -39,11 +40,6 @@ def list_images(sources: Source | Iterable[Source], prefix: str = "") -> list[Im
     if not sources:
         raise MroiError("no source was given; name an image or a folder of images")
     return [image for source in sources for image in _list_source(source, prefix)]
-
-
-def traverse_of(name: str) -> str:
-    """The folder part of a place's name, which names its traverse."""
-    return name.rpartition("/")[0]
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

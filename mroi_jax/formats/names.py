@@ -1,0 +1,79 @@
+"""The names of places: what they say, and which one a name typed in a table means."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+
+from mroi_jax.errors import MroiError
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
+    | {".3gp", ".wmv"}
+)
+
+_Parts = tuple[str, ...]
+_FRAME_NAME = re.compile(r"(.*(\.\w+))#([0-9]{1,18})", re.DOTALL)
+
+
+def split_frame_name(name: str) -> tuple[str, int] | None:
+    """("clip.mp4", 17) for "clip.mp4#17", and None for the name of an image."""
+    found = _FRAME_NAME.fullmatch(name)
+    return (found[1], int(found[3])) if found and found[2].lower() in VIDEO_SUFFIXES else None
+
+
+def traverse_of(name: str) -> str:
+    """The video or the folder in a place's name, which names its traverse."""
+    frame = split_frame_name(name)
+    return frame[0] if frame else name.rpartition("/")[0]
+
+
+class NameMatcher:
+    """Finds the name that a person meant by a path, however much of it they typed.
+
+    `C:\\walks\\day\\7.jpg`, `./day/7.jpg`, `7.JPG` and `7` all find `day/7.jpg`; `night/7.jpg`
+    does not. The closest spelling wins.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = dict.fromkeys(names)
+        self._endings: dict[Callable[[str], str], dict[_Parts, list[str]]] = {}
+
+    def find(self, typed: str, where: str = "") -> str | None:
+        """The one name meant, or None. If several fit, raises an error that starts with `where`."""
+        if typed in self._names:
+            return typed
+        for spell_typed, spell in ((str, str), (_folded, _folded), (_folded, _folded_stem)):
+            fits = self._fits(_parts(spell_typed(typed)), spell)
+            if len(fits) > 1:
+                raise MroiError(
+                    f"{where}{': ' if where else ''}{typed} may be {fits[0]} or {fits[1]}; "
+                    "write the name in full"
+                )
+            if fits:
+                return fits[0]
+        return None
+
+    def _fits(self, typed: _Parts, spell: Callable[[str], str]) -> list[str]:
+        """The names that end with all that was typed, or else the longest that it ends with."""
+        if spell not in self._endings:
+            self._endings[spell] = collections.defaultdict(list)
+            for name in self._names:
+                parts = ("/", *_parts(spell(name)))  # The mark tells a whole name from an ending.
+                for start in range(len(parts)):
+                    self._endings[spell][parts[start:]].append(name)
+        wholes = [("/", *typed[start:]) for start in range(len(typed))]
+        keys = [*wholes[:1], typed, *wholes[1:]]
+        return next(filter(None, map(self._endings[spell].get, keys)), [])
+
+
+def _parts(path: str) -> _Parts:
+    return tuple(part for part in re.split(r"[/\\]", path) if part not in ("", "."))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart.
+
+
+def _folded_stem(name: str) -> str:
+    return re.sub(r"\.\w+$", "", _folded(name))

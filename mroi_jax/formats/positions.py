@@ -1,0 +1,128 @@
+"""Where a place is, in one of three coordinate frames, and how far it is from another."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import utm
+from jaxtyping import Float64
+
+from mroi_jax.errors import MroiError
+
+
+class Geographic(NamedTuple):
+    """Degrees north and east, on WGS 84."""
+
+    latitude: float
+    longitude: float
+
+
+class Utm(NamedTuple):
+    """Metres in a zone such as "56J" (number and latitude band), or in no real zone ("")."""
+
+    easting: float
+    northing: float
+    zone: str = ""
+
+
+class Local(NamedTuple):
+    """Metres along axes of the user's own."""
+
+    x: float
+    y: float
+    z: float = 0.0
+
+
+Position = Geographic | Utm | Local
+
+FRAMES: dict[str, type[Position]] = {"wgs84": Geographic, "utm": Utm, "local": Local}
+
+_FRAME_OF = {kind: frame for frame, kind in FRAMES.items()}
+_ZONE = re.compile(r"([1-9]|[1-5][0-9]|60)[C-HJ-NP-X]")
+_EQUATOR_RADIUS = 6_378_137.0
+_ECCENTRICITY_SQUARED = 6.69437999014e-3
+
+
+def frame_of(position: Position) -> str:
+    """The key of the position's type in `FRAMES`."""
+    if type(position) not in _FRAME_OF:
+        raise MroiError(f"{position!r} is not a position; pass a Geographic, a Utm or a Local")
+    return _FRAME_OF[type(position)]
+
+
+def common_frame(positions: Iterable[Position | None]) -> str | None:
+    """The one frame of the positions, or None if there are none. Refuses a mixture."""
+    known = [position for position in positions if position is not None]
+    frames = sorted(set(map(frame_of, known)))
+    if len(frames) > 1:
+        raise MroiError(
+            f"the positions mix the coordinate frames {' and '.join(frames)}; give all in one"
+        )
+    if len({bool(position.zone) for position in known if isinstance(position, Utm)}) > 1:
+        raise MroiError("some UTM positions have a zone and others have none; give each its zone")
+    return frames[0] if frames else None
+
+
+def checked(position: Position) -> Position:
+    """Returns the position if it can exist."""
+    frame_of(position)
+    if not all(math.isfinite(value) for value in position if not isinstance(value, str)):
+        raise MroiError(f"{position} is not finite; correct it")
+    if isinstance(position, Geographic) and (abs(position[0]) > 90 or abs(position[1]) > 180):
+        raise MroiError(
+            f"latitude {position.latitude:g}, longitude {position.longitude:g} is out of range; "
+            "give degrees within ±90 and ±180, and check that the two are not swapped"
+        )
+    if isinstance(position, Utm) and position.zone and not _ZONE.fullmatch(position.zone):
+        raise MroiError(
+            f"{position.zone!r} is not a UTM zone; write its number and latitude band, as in 56J"
+        )
+    return position
+
+
+def to_metres(positions: Sequence[Position]) -> Float64[np.ndarray, "positions 3"]:
+    """Cartesian points whose distances are those between the positions.
+
+    Only points from one call can be compared: UTM stays planar while all positions share a zone,
+    and goes onto the globe otherwise. There a distance is the chord, 1 m short at 100 km.
+    """
+    frame = common_frame(positions)
+    grid = [position for position in positions if isinstance(position, Utm)]
+    # The bands of one zone number share a plane, except across the equator.
+    if len({(zone[:-1], zone[-1:] >= "N") for _, _, zone in grid}) == 1:
+        return np.array([(easting, northing, 0.0) for easting, northing, _ in grid], np.float64)
+    if frame in ("local", None):
+        return np.array(positions, np.float64).reshape(-1, 3)
+    degrees = np.array([to_geographic(position) for position in positions], np.float64)
+    latitude, longitude = np.radians(degrees).T
+    radius = _EQUATOR_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
+    from_axis = radius * np.cos(latitude)
+    height = radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)
+    return np.stack([from_axis * np.cos(longitude), from_axis * np.sin(longitude), height], axis=1)
+
+
+def to_geographic(position: Position) -> Geographic | None:
+    """Latitude and longitude, or None for a position that is not tied to the globe."""
+    if isinstance(position, Utm) and position.zone:
+        easting, northing, zone = position
+        degrees = utm.to_latlon(easting, northing, int(zone[:-1]), zone[-1], strict=False)
+        return Geographic(*map(float, degrees))
+    return position if isinstance(position, Geographic) else None
+
+
+def to_json(position: Position) -> dict[str, float | str]:
+    """The position by field, such as {"latitude": -27.5, "longitude": 153.0}."""
+    fields = checked(position)._asdict()
+    return {name: value if name == "zone" else float(value) for name, value in fields.items()}
+
+
+def from_json(fields: object) -> Position:
+    """The inverse of `to_json`. Checks everything, since a map may come from a stranger."""
+    for kind in FRAMES.values():
+        if isinstance(fields, dict) and set(fields) == set(kind._fields):
+            types = kind.__annotations__
+            if all(isinstance(value, types[name]) for name, value in fields.items()):
+                return checked(kind(**fields))
+    raise MroiError(f"{fields!r:.80} is not a stored position; build the map again")

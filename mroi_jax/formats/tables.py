@@ -1,0 +1,217 @@
+"""Reads a table as people and spreadsheets save it."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import math
+import os
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from mroi_jax.errors import MroiError
+
+Column = str | int  # A name from the caller's spellings, or an index from 0.
+
+MAX_TABLE_BYTES = 256 * 2**20
+
+_DELIMITERS = ("\t", ";", ",", " ")  # A later one may be part of a cell, so the first to fit wins.
+_ROWS_SEARCHED = 50  # For the header and the delimiter.
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group}' \xa0\u202f]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
+
+
+class Row(NamedTuple):
+    """The cells of one row, stripped, and its line in the file, from 1."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """The rows below the header, all of one width.
+
+    Attributes:
+        columns: The index of each column that the header names; empty without a header.
+    """
+
+    path: Path
+    columns: dict[str, int]
+    rows: list[Row]
+    delimiter: str
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells)
+
+    def error(self, row: Row, message: str) -> MroiError:
+        """An error that names the file and the line."""
+        return MroiError(f"{self.path}, line {row.line}: {message}")
+
+    def texts(self, column: Column) -> list[str]:
+        """One cell for each row."""
+        index = self.columns[column] if isinstance(column, str) else column
+        return [row.cells[index] for row in self.rows]
+
+    def numbers(self, column: Column) -> list[float | None]:
+        """One finite number for each row, or None for a cell that is empty or says "n/a"."""
+        cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in self.texts(column)]
+        mark = self._decimal_mark(cells)
+        return [self._number(row, cell, mark) for row, cell in zip(self.rows, cells, strict=True)]
+
+    def _decimal_mark(self, cells: list[str]) -> str:
+        """A column has one mark, so any cell that reads only one way settles the others."""
+        doubtful = None
+        for row, cell in zip(self.rows, cells, strict=True):
+            marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+            if marks and "," in cell:
+                doubtful = doubtful or (row, cell)
+        if doubtful and self.delimiter != ";":  # Semicolons are what decimal commas come with.
+            row, cell = doubtful
+            raise self.error(
+                row, f"the comma in {cell} may mark decimals or thousands; use a decimal point"
+            )
+        return "," if doubtful else "."
+
+    def _number(self, row: Row, cell: str, mark: str) -> float | None:
+        if cell.casefold() in _NOTHING:
+            return None
+        if _NUMBER[mark].fullmatch(cell) and re.match(r"[^eE]*\d", cell):
+            number = float(re.sub(rf"[^\deE+{mark}-]", "", cell).replace(",", "."))
+            if math.isfinite(number):
+                return number
+        raise self.error(row, f"{cell[:40]!r} is not a number such as 12{mark}5; correct it")
+
+
+def read_table(
+    path: str | os.PathLike[str], spellings: Mapping[str, Iterable[str]] | None = None
+) -> Table:
+    """Reads cells parted by commas, semicolons, tabs or spaces.
+
+    Args:
+        path: A UTF-8 file. Empty rows and comments ("# ...") are passed over.
+        spellings: The columns to look for, each with its other names. Letter case, punctuation
+            and a unit in brackets do not count. The header is the row that names the most, two
+            at least, and what stands above it is a title. Without one, every row is data.
+    """
+    path = Path(path)
+    text = read_text(path, MAX_TABLE_BYTES)
+    known = {
+        _plain(other): name for name, rest in (spellings or {}).items() for other in (name, *rest)
+    }
+    starts = {delimiter: _first_rows(path, text, delimiter) for delimiter in _DELIMITERS}
+    headers = [
+        (delimiter, row.line, [known.get(_plain(cell)) for cell in _uncommented(row, delimiter)])
+        for delimiter, rows in starts.items()
+        for row in rows
+    ]
+    # Words of a title may be names of columns, so spaces count only if nothing else does.
+    headers = [header for header in headers if len(set(header[2]) - {None}) >= 2]
+    headers = [header for header in headers if header[0] != " "] or headers
+    delimiter, header_line, names = max(
+        headers, key=lambda header: len(set(header[2]) - {None}), default=("", 0, [])
+    )
+    delimiter = delimiter or _delimiter(starts)
+    rows = [
+        row
+        for row in _rows(path, text, delimiter)
+        if row.line > header_line and not _is_comment(row, delimiter)
+    ]
+    if not rows:
+        raise MroiError(f"{path} has no rows of data; check that it is the right file")
+    columns = {name: index for index, name in enumerate(names) if name}
+    table = Table(path, columns, rows, delimiter)
+    for name in columns:
+        if names.count(name) > 1:
+            raise table.error(Row(header_line, []), f"two columns may be the {name}; rename one")
+    _square(table, len(names) or _usual_width(rows))
+    return table
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a UTF-8 file, without its byte-order mark."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise MroiError(f"{path} is larger than the limit of {max_bytes >> 20} MB; split it")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise MroiError(f"cannot read {path} ({error.strerror}); check the path") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise MroiError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from error
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    lines: Iterable[str] = io.StringIO(text, newline=None)
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield Row(reader.line_num, stripped)
+    except csv.Error as error:
+        raise MroiError(
+            f"{path}, line {reader.line_num}: {error}; look for a quote that is not closed"
+        ) from error
+
+
+def _first_rows(path: Path, text: str, delimiter: str) -> list[Row]:
+    # Under the wrong delimiter a quote may never close, so this reads less than a cell's limit.
+    start = text[: csv.field_size_limit() - 1]
+    return list(itertools.islice(_rows(path, start, delimiter), _ROWS_SEARCHED))
+
+
+def _is_comment(row: Row, delimiter: str) -> bool:
+    return delimiter.join(row.cells).split(maxsplit=1)[0] == "#"
+
+
+def _uncommented(row: Row, delimiter: str) -> list[str]:
+    """NumPy and TUM write the header as a comment, whose mark is no column."""
+    return row.cells[1:] if delimiter == " " and row.cells[0] == "#" else row.cells
+
+
+def _delimiter(starts: dict[str, list[Row]]) -> str:
+    """The first that parts most rows."""
+    for delimiter, rows in starts.items():
+        parted = [len(row.cells) > 1 for row in rows if not _is_comment(row, delimiter)]
+        if 2 * sum(parted) > len(parted):
+            return delimiter
+    return _DELIMITERS[0]
+
+
+def _usual_width(rows: list[Row]) -> int:
+    """Without the empty columns that a spreadsheet adds on the right."""
+    width = statistics.mode(len(row.cells) for row in rows)
+    while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows):
+        width -= 1
+    return width
+
+
+def _square(table: Table, width: int) -> None:
+    """Pads short rows. A long one has a delimiter inside a cell, which would shift the rest."""
+    for row in table.rows:
+        if any(row.cells[width:]):
+            raise table.error(
+                row,
+                f"{len(row.cells)} cells where the table has {width}; "
+                f"put quotes around cells that hold {table.delimiter!r}",
+            )
+        row.cells[:] = (row.cells + [""] * width)[:width]
