@@ -3,6 +3,7 @@
 from functools import reduce
 from pathlib import Path
 
+import jax
 import numpy as np
 import torch
 from safetensors.torch import load_file
@@ -58,7 +59,9 @@ class TorchDefault(torch.nn.Module):
                     f"{block}.attention.attention.{x}.{kind}" for x in ("query", "key", "value")
                 )
                 tensors[f"{block}.qkv.{kind}"] = torch.cat([tensors.pop(name) for name in names])
-        tensors["projection"] = torch.tensor(np.vstack(extractor.projection).astype(np.float32))
+        tensors["projection"] = torch.tensor(
+            np.vstack(jax.tree.leaves(extractor.projection)).astype(np.float32)
+        )
         self.resize = [
             area_matrix(old, new).to(device, torch.float16)
             for old, new in zip(frame_size, recipe.image_size, strict=True)

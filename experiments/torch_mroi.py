@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+import jax
 import numpy as np
 import torch
 from torch.nn import functional
@@ -72,7 +73,9 @@ class TorchMroi:
             for name, pair in extractor.network.params.items()
         }
         self.channels = [len(self.weights[name][1]) for name in self.layers]
-        parts = tensor(np.vstack(extractor.projection)).split([BINS**2 * n for n in self.channels])
+        parts = tensor(np.vstack(jax.tree.leaves(extractor.projection))).split(
+            [BINS**2 * n for n in self.channels]
+        )
         matrix = torch.cat([part.unflatten(0, (BINS**2, -1)) for part in parts], dim=1)
         self.projection = matrix.flatten(0, 1).T.contiguous()
         self.stages: list[Callable[..., torch.Tensor]] = [

@@ -22,13 +22,17 @@ from mroi_jax.kernels.projection import gaussian_matrix, project
 from mroi_jax.kernels.resize import resize_area
 from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.kernels.search import HammingIndex
+from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.mapping.adding import Added
 from mroi_jax.mapping.building import build_map
 from mroi_jax.mapping.place_map import PlaceMap
 from mroi_jax.mapping.ranking import DeviceMap, Ranking, localize_frames, rank_places
 from mroi_jax.mapping.store import Place
+from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
+from mroi_jax.pretrained.scenes import load_scene_classifier
+from mroi_jax.training.scenes import train_scene_classifier
 
 __all__ = [
     "Added",
@@ -47,7 +51,9 @@ __all__ = [
     "PlaceMap",
     "Ranking",
     "Recipe",
+    "SceneClassifier",
     "ScoreMatrix",
+    "StructuredProjection",
     "UnreadableImageError",
     "build_map",
     "convert_caffe",
@@ -59,6 +65,7 @@ __all__ = [
     "l2_normalize",
     "load_caffe_model",
     "load_extractor",
+    "load_scene_classifier",
     "localize_frames",
     "match_score",
     "match_windows",
@@ -74,4 +81,5 @@ __all__ = [
     "shape_score",
     "shift_score",
     "sign_lsh",
+    "train_scene_classifier",
 ]

@@ -18,6 +18,9 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", metavar="NAME", default="default", help=", ".join(RECIPES))
+
+
+def add_bing_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bing_model", metavar="DIR", help="the folder of BING's trained model")
 
 

@@ -2,18 +2,25 @@
 
 import argparse
 import re
+from typing import get_args
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.errors import MroiError
 from mroi_jax.extraction.presets import get_recipe
+from mroi_jax.extraction.recipes import Hyperplanes, SceneSearch
 from mroi_jax.mapping.building import build_map
+
+_SETTINGS = ("layers", "bits", "image_size", "landmarks", "regions", "hyperplanes")
+_SCENE_SETTINGS = ("scene_threshold", "scene_search")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     shared.add_sources(parser)
     shared.add_recipe(parser)
+    shared.add_bing_model(parser)
     shared.add_weights(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing map")
     parser.add_argument("--layers", metavar="L,...", type=_layers, help="such as block9,block12")
@@ -21,14 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image_size", metavar="HxW", type=_size, help="such as 224x308")
     parser.add_argument("--landmarks", metavar="N", type=shared.positive, help="boxes an image")
     parser.add_argument("--regions", choices=["bing", "grid"], help="where the boxes come from")
+    parser.add_argument("--hyperplanes", choices=get_args(Hyperplanes), help="for whole layers")
+    parser.add_argument("--scene_classifier", metavar="PATH", help="from `mroi train`")
+    parser.add_argument("--scene_threshold", metavar="P", type=float, help="by default 0.1")
+    parser.add_argument("--scene_search", choices=get_args(SceneSearch), help="a query's classes")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = {
-        name: getattr(arguments, name)
-        for name in ("layers", "bits", "image_size", "landmarks", "regions")
-    }
+    settings = {name: getattr(arguments, name) for name in (*_SETTINGS, *_SCENE_SETTINGS)}
     changed = {name: value for name, value in settings.items() if value is not None}
+    if changed.keys() & _SCENE_SETTINGS and not arguments.scene_classifier:
+        raise MroiError("--scene_threshold and --scene_search need --scene_classifier")
     left_out = LeftOut()
     result = build_map(
         arguments.map,
@@ -36,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         get_recipe(arguments.recipe, **changed),
         weights=arguments.weights,
         bing_model=arguments.bing_model,
+        scene_classifier=arguments.scene_classifier,
         overwrite=arguments.overwrite,
         on_unreadable=left_out,
         progress=True,

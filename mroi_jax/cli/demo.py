@@ -30,6 +30,7 @@ _PAIRS_SHOWN = 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_recipe(parser)
+    shared.add_bing_model(parser)
     shared.add_weights(parser)
     parser.add_argument(
         "--output", metavar="FILE.png", type=Path, default="mroi_demo.png", help="the picture"

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with contextlib.closing(Store(arguments.map)) as store:
         header, finished, traverses = store.header, store.is_finished(), store.traverses()
+        scenes = store.scene_sizes()
     places = sum(count for _, count in traverses)
     size = arguments.map.stat().st_size
     settings = dataclasses.asdict(header.recipe)
@@ -26,6 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         facts = {
             "places": places,
             "traverses": [{"name": name, "places": count} for name, count in traverses],
+            "scenes": scenes,
             "finished": finished,
             "bytes": size,
             "format_version": FORMAT_VERSION,
@@ -36,7 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     state = "" if finished else ", unfinished: run its `mroi build` again"
     print(f"{counted(places, 'place')}, {size / 1e6:.1f} MB, format {FORMAT_VERSION}{state}")
-    print(*traverse_lines(traverses), f"Recipe: {settings.pop('name')}", sep="\n")
+    print(*traverse_lines(traverses), sep="\n")
+    if scenes:
+        print("Classes of scene:", *traverse_lines(scenes.items()), sep="\n")
+    print(f"Recipe: {settings.pop('name')}")
     print(*(f"  {name}: {json.dumps(value)}" for name, value in settings.items()), sep="\n")
     print(f"Weights: {header.weights_location or 'published'}, digest {header.weights_digest[:16]}")
     return 0

@@ -11,7 +11,7 @@ import jax
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
-from mroi_jax.cli import add, build, convert, demo, evaluate, info, query
+from mroi_jax.cli import add, build, convert, demo, evaluate, info, query, train
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
@@ -23,6 +23,7 @@ _COMMANDS = {
     "query": query,
     "eval": evaluate,
     "info": info,
+    "train": train,
     "convert": convert,
 }
 

@@ -26,11 +26,19 @@ def draw_match(
     extractor: Extractor, query_rgb: np.ndarray, place_rgb: np.ndarray, caption: str
 ) -> np.ndarray:
     """Boxes the best landmark pairs in matching colours. Both images must have one height."""
-    recipe = extractor.recipe
     images = [query_rgb.copy(), place_rgb.copy()]
+    if extractor.recipe.regions != "whole":
+        _draw_landmarks(extractor, images)
+    pair = np.pad(np.hstack(images), ((_CAPTION_HEIGHT, 0), (0, 0), (0, 0)), constant_values=255)
+    cv2.putText(pair, caption, (8, 21), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 0, 0), 1, cv2.LINE_AA)
+    return pair
+
+
+def _draw_landmarks(extractor: Extractor, images: list[np.ndarray]) -> None:
+    recipe = extractor.recipe
     frames = [resize_array(image, recipe.image_size) for image in images]
     query, place = (jax.device_get(encode(extractor, [frame], alone=True)) for frame in frames)
-    pairs = _match(recipe, jax.tree.map(lambda field: field[0], query), place)
+    pairs = _match(recipe, query[0], place)
     partner, distance, mutual = np.asarray(pairs)[..., 0]
     boxes = [_boxes(recipe, *side) for side in zip((query, place), images, strict=True)]
 
@@ -45,10 +53,6 @@ def draw_match(
         ):
             left, top, right, bottom = box.astype(int).tolist()
             cv2.rectangle(image, (left, top), (right, bottom), colour, 2)
-
-    pair = np.pad(np.hstack(images), ((_CAPTION_HEIGHT, 0), (0, 0), (0, 0)), constant_values=255)
-    cv2.putText(pair, caption, (8, 21), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 0, 0), 1, cv2.LINE_AA)
-    return pair
 
 
 def _boxes(recipe: Recipe, features: Features, image: np.ndarray) -> np.ndarray:

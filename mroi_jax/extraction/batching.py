@@ -17,7 +17,7 @@ Batch = TypeVar("Batch")
 def batch_size(recipe: Recipe) -> int:
     """A CPU gains nothing past 8 small images, and box recipes fill its caches with one."""
     is_cpu = jax.default_backend() == "cpu"
-    if recipe.regions == "cells":
+    if not recipe.has_boxes:
         return 8 if is_cpu else 64
     return 1 if is_cpu or recipe.crop_side else 16
 
@@ -37,4 +37,4 @@ def joined(batches: Sequence[Batch]) -> Batch:
 def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
     features = extractor(frames)
     landmarks = landmarks_of(extractor.recipe, features)
-    return dataclasses.replace(landmarks, global_code=features.global_code)
+    return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)

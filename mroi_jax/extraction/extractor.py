@@ -1,5 +1,6 @@
 """The pipeline from frames to codes, as one pure function of a pytree."""
 
+import dataclasses
 import functools
 from typing import Literal, TypeVar
 
@@ -12,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Real, UInt8, UInt32
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.boxes import Size, as_shares, grid_boxes, rescale, window_boxes
 from mroi_jax.extraction.features import Features
-from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells, pool_crops, pool_rois
+from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells, pool_crops, pool_rois, pool_whole
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.bing import propose_boxes
 from mroi_jax.kernels.blank import shows_something
@@ -20,7 +21,9 @@ from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hashing import pack_signs
 from mroi_jax.kernels.projection import project
 from mroi_jax.kernels.resize import resize_area
+from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
+from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 
 ChannelOrder = Literal["rgb", "bgr"]
@@ -29,12 +32,21 @@ Pixels = TypeVar("Pixels", jax.Array, np.ndarray)
 
 @struct.dataclass
 class Extractor:
-    """A recipe with its weights. Pass it to `jit` as an argument; do not close over it."""
+    """A recipe with its weights. Pass it to `jit` as an argument; do not close over it.
+
+    Attributes:
+        projection: A matrix in blocks of rows, a structured projection, or no blocks for none.
+        scene_network: The scene classifier's network, unless it can read a layer of `network`.
+    """
 
     recipe: Recipe = struct.field(pytree_node=False)
     network: Network
-    projection: list[Float[Array, "_rows dimensions"]] = struct.field(repr=False)
+    projection: list[Float[Array, "_rows outputs"]] | StructuredProjection = struct.field(
+        repr=False
+    )
     bing: Bing | None = struct.field(pytree_node=False, default=None, repr=False)
+    scene_classifier: SceneClassifier | None = None
+    scene_network: Network | None = None
 
     @functools.partial(jax.jit, static_argnames="channel_order")
     def __call__(
@@ -61,21 +73,23 @@ class Extractor:
 
     def pool(
         self, pixels: Float[Array, "batch height width 3"], boxes: jax.Array | None
-    ) -> tuple[Maps, Pooled]:
-        """Runs the network on resized frames. Returns its maps, and each layer's regions."""
+    ) -> tuple[dict[str, jax.Array], Pooled]:
+        """Runs the network on resized frames. Returns its layers, and the pooled regions."""
         recipe = self.recipe
         if boxes is not None and recipe.crop_side:
-            return [], pool_crops(recipe, self.network, pixels, boxes)
-        if None in self.network.strides:
-            raise MroiError(
-                f"layer {recipe.layers[self.network.strides.index(None)]} is not a map of the "
-                "image; choose convolutional --layers, or a crops recipe"
-            )
+            return {}, pool_crops(recipe, self.network, pixels, boxes)
         layers = self.network(pixels)
         maps = [layers[name] for name in recipe.layers]
-        return maps, pool_cells(maps) if boxes is None else pool_rois(
-            recipe, self.network, maps, boxes
-        )
+        if recipe.regions == "whole":
+            return layers, pool_whole(maps)
+        if None in self.network.strides[: len(maps)]:
+            raise MroiError(
+                f"layer {recipe.layers[self.network.strides.index(None)]} is not a map of the "
+                "image; choose convolutional --layers, or a crops or holistic recipe"
+            )
+        if boxes is None:
+            return layers, pool_cells(maps)
+        return layers, pool_rois(recipe, self.network, maps, boxes)
 
     def _describe(self, pixels: jax.Array, given: jax.Array | None, frame_size: Size) -> Features:
         recipe = self.recipe
@@ -85,32 +99,65 @@ class Extractor:
             # the 32 MB that glibc recycles, and page faults then take a quarter of the time.
             assert boxes is not None
             pixels += 0 * boxes[:, :1, :1, None]
-        maps, pooled = self.pool(pixels, boxes)
-        projected = project(fuse_layers(pooled), self.projection)
-        if recipe.bits:
-            # The image's mean region carries much of its lighting and season. Left in, it would
-            # also give all regions the same signs.
-            count = mask.sum(axis=1)[:, None, None]
-            weights = jnp.where(count > 1, mask[..., None] / count, 0)  # A lone box would vanish.
-            projected -= (projected * weights).sum(axis=1, keepdims=True)
-        if boxes is None:
-            cells = window_boxes(recipe.grid, frame_size, window=1)
-            boxes_xyxy = jnp.broadcast_to(cells, (len(pixels), *cells.shape))
+        layers, pooled = self.pool(pixels, boxes)
+        if recipe.regions == "whole":
+            features = self._describe_whole(pooled)
         else:
-            boxes_xyxy = rescale(boxes, recipe.image_size, frame_size)
-        return Features(
-            global_code=self._global_code(maps) if recipe.shortlist else None,
-            landmark_codes=pack_signs(projected) if recipe.bits else None,
-            mask=mask & shows_something(pixels)[:, None],
-            descriptors=l2_normalize(projected),
-            boxes_xyxy=boxes_xyxy,
-            relative_boxes=None if boxes is None else as_shares(boxes, recipe.image_size),
-        )
+            features = self._describe_regions(layers, pooled, mask)
+        if boxes is not None:
+            features = dataclasses.replace(
+                features,
+                boxes_xyxy=rescale(boxes, recipe.image_size, frame_size),
+                relative_boxes=as_shares(boxes, recipe.image_size),
+            )
+        elif recipe.regions == "cells":
+            cells = window_boxes(recipe.grid, frame_size, window=1)
+            cells_xyxy = jnp.broadcast_to(cells, (len(pixels), *cells.shape))
+            features = dataclasses.replace(features, boxes_xyxy=cells_xyxy)
+        mask &= shows_something(pixels)[:, None]
+        return dataclasses.replace(features, mask=mask, scenes=self._scenes(pixels, layers))
+
+    def _describe_whole(self, pooled: Pooled) -> Features:
+        if self.recipe.seqslam_frames:  # Its differences are between the values as they are.
+            return Features(descriptors=pooled[0])
+        fused = fuse_layers(pooled)
+        if not self.recipe.bits:
+            return Features(descriptors=l2_normalize(fused))
+        projected = self._project(fused)
+        return Features(pack_signs(projected[:, 0]), descriptors=l2_normalize(projected))
+
+    def _describe_regions(
+        self, layers: dict[str, jax.Array], pooled: Pooled, mask: Bool[Array, "batch regions"]
+    ) -> Features:
+        recipe = self.recipe
+        projected = self._project(fuse_layers(pooled))
+        if not recipe.bits:
+            return Features(descriptors=l2_normalize(projected))
+        # The image's mean region carries much of its lighting and season. Left in, it would also
+        # give all regions the same signs.
+        count = mask.sum(axis=1)[:, None, None]
+        weights = jnp.where(count > 1, mask[..., None] / count, 0)  # A lone box would vanish.
+        projected -= (projected * weights).sum(axis=1, keepdims=True)
+        code = self._global_code([layers[x] for x in recipe.layers]) if recipe.shortlist else None
+        return Features(code, pack_signs(projected), descriptors=l2_normalize(projected))
+
+    def _project(self, fused: jax.Array) -> jax.Array:
+        if isinstance(self.projection, StructuredProjection):
+            return self.projection(fused)
+        return project(fused, self.projection)
+
+    def _scenes(self, pixels: jax.Array, layers: dict[str, jax.Array]) -> jax.Array | None:
+        classifier = self.scene_classifier
+        if classifier is None:
+            return None
+        if self.scene_network is not None:
+            layers = self.scene_network(resize_area(pixels, classifier.image_size))
+        return classifier(layers[classifier.layer])
 
     def _regions(
         self, pixels: jax.Array, given: jax.Array | None, frame_size: Size
     ) -> tuple[Float[Array, "batch regions 4"] | None, Bool[Array, "batch regions"]]:
-        """The boxes in the resized image, or None for cells, and which of them exist."""
+        """The boxes in the resized image, if the recipe has any, and which regions exist."""
         recipe = self.recipe
         if given is not None:
             first, last = given[..., :2], given[..., 2:]
@@ -122,7 +169,7 @@ class Extractor:
             boxes, exists = jax.vmap(propose)(jnp.round(pixels).astype(jnp.uint8))
             return boxes.astype(jnp.float32), exists
         exists = jnp.ones((len(pixels), recipe.region_count), bool)
-        if recipe.regions == "cells":
+        if not recipe.has_boxes:
             return None, exists
         grid = grid_boxes(recipe.landmarks, recipe.image_size)
         return jnp.broadcast_to(grid, (*exists.shape, 4)), exists
@@ -137,6 +184,7 @@ class Extractor:
         coarse = jnp.concatenate(layers, axis=-1)
         coarse -= coarse.mean(axis=(1, 2), keepdims=True)
         # A corner of a random matrix is one too, so the global code needs none of its own.
+        assert isinstance(self.projection, list)
         corner = self.projection[0][: coarse.shape[-1], : recipe.global_bits_a_cell]
         return pack_signs(project(coarse, corner).reshape(len(coarse), -1))
 
@@ -148,7 +196,7 @@ class Extractor:
             )
         if boxes is None:
             return
-        if self.recipe.regions == "cells":
+        if not self.recipe.has_boxes:
             raise MroiError(f"{self.recipe.name} takes no boxes; use a recipe such as mroi-alexnet")
         shape = jnp.asarray(boxes).shape
         if len(shape) < 2 or shape != (*images.shape[:-3], shape[-2], 4) or 0 in shape:

@@ -1,5 +1,7 @@
 """What an extractor returns."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -21,6 +23,7 @@ class Features:
         descriptors: Each region's projected values, of length 1. `landmark_codes` are their signs.
         boxes_xyxy: Each region's box in the caller's pixels, 0-based and inclusive.
         relative_boxes: The outer edges of those boxes, as shares of the image. Cells have none.
+        scenes: With a scene classifier, each class's probability.
     """
 
     global_code: UInt32[Array, "*batch global_words"] | None = None
@@ -29,22 +32,29 @@ class Features:
     descriptors: Float[Array, "*batch regions values"] | None = None
     boxes_xyxy: Float[Array, "*batch regions 4"] | None = None
     relative_boxes: Float[Array, "*batch regions 4"] | None = None
+    scenes: Float[Array, "*batch classes"] | None = None
 
     @property
     def images(self) -> int:
         """The length of the batch."""
         return len(jax.tree.leaves(self)[0])
 
+    __iter__ = None  # JAX clamps indices, so iteration by them would never end.
+
+    def __getitem__(self, images: Any) -> "Features":
+        """Indexes the batch."""
+        return jax.tree.map(lambda field: field[images], self)
+
 
 def landmark_fields(recipe: Recipe) -> dict[str, tuple[DTypeLike, tuple[int, ...]]]:
     """The fields that matching reads, with the dtype and shape in which a map keeps a place's."""
     count = recipe.region_count
     fields: dict[str, tuple[DTypeLike, tuple[int, ...]]] = {}
-    if recipe.bits:
-        fields["landmark_codes"] = (jnp.uint32, (count, recipe.words))
-    else:
+    if not recipe.bits:
         fields["descriptors"] = (jnp.bfloat16, (count, recipe.dimensions))
-    if recipe.regions != "cells":
+    elif recipe.regions != "whole":  # A whole layer's only code is the global one.
+        fields["landmark_codes"] = (jnp.uint32, (count, recipe.words))
+    if recipe.has_boxes:
         fields["relative_boxes"] = (jnp.float16, (count, 4))
     return fields | {"mask": (jnp.bool_, (count,))}
 

@@ -1,5 +1,7 @@
 """Assembles an extractor from a recipe and its weights."""
 
+import dataclasses
+import functools
 import os
 from typing import Any
 
@@ -12,10 +14,15 @@ from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
+from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import Precision, operand_dtype
+from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
+from mroi_jax.pretrained.scenes import load_scene_classifier
+
+_MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
 
 
 def load_extractor(
@@ -23,6 +30,7 @@ def load_extractor(
     *,
     weights: str | os.PathLike[str] | None = None,
     bing_model: str | os.PathLike[str] | Bing | None = None,
+    scene_classifier: str | os.PathLike[str] | SceneClassifier | None = None,
     precision: Precision = "auto",
     projection: np.ndarray | None = None,
     **settings: Any,
@@ -33,40 +41,92 @@ def load_extractor(
         recipe: A preset's name, or a `Recipe`.
         weights: Where the weights are. By default they are downloaded on first use.
         bing_model: The folder of BING's model, for a recipe that needs it. Likewise.
+        scene_classifier: One from `train_scene_classifier`, or its folder. A map made with this
+            extractor then searches only the kinds of scene that a query shows.
         precision: Of the matrix products. Codes made at either precision match each other.
         projection: For a recipe of cells, a matrix in place of the one that its seed draws.
         **settings: Fields of `Recipe` to change, such as `bits=128`.
     """
     recipe = get_recipe(recipe, **settings)
     dtype = operand_dtype(precision)
-    network = NETWORKS[recipe.network].load(
-        weights, layers=recipe.layers, image_size=recipe.image_size, dtype=dtype
-    )
+    classifier = scene_classifier
+    if classifier is not None and not isinstance(classifier, SceneClassifier):
+        classifier = load_scene_classifier(classifier)
+    network, scene_network = _load_networks(recipe, weights, classifier, dtype)
     fused = _fused_values(recipe, network)
-    if projection is None:
-        projection = _draw_projection(recipe, fused)
-    elif recipe.regions != "cells" or projection.shape != (fused, recipe.dimensions):
+    if recipe.regions == "whole" and not recipe.bits:
+        recipe = dataclasses.replace(recipe, floats=fused)
+    if projection is not None and (
+        recipe.regions != "cells" or projection.shape != (fused, recipe.dimensions)
+    ):
         raise MroiError(f"a projection of shape {projection.shape} does not suit these settings")
-    # Rounded at either precision, so that a map's matrix is exactly the one in use.
-    rounded = projection.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False)
     bing = None
     if recipe.regions == "bing":
         bing = bing_model if isinstance(bing_model, Bing) else Bing.load(bing_model)
-    return Extractor(recipe, network, jax.device_put(row_blocks(rounded)), bing)
+    drawn = _projection(recipe, fused, projection, dtype)
+    return jax.device_put(Extractor(recipe, network, drawn, bing, classifier, scene_network))
+
+
+def _load_networks(
+    recipe: Recipe,
+    weights: str | os.PathLike[str] | None,
+    classifier: SceneClassifier | None,
+    dtype: np.dtype,
+) -> tuple[Network, Network | None]:
+    """The recipe's network, and a second one if the classifier cannot read a layer of the first."""
+    load = functools.partial(
+        NETWORKS[recipe.network].load, weights, image_size=recipe.image_size, dtype=dtype
+    )
+    network = load(layers=recipe.layers)
+    if classifier is None:
+        return network, None
+    if network.digest != classifier.weights_digest:
+        weights = classifier.weights_location
+    elif recipe.image_size == classifier.image_size and not recipe.crop_side:
+        if classifier.layer not in recipe.layers:
+            network = load(layers=(*recipe.layers, classifier.layer))
+        return network, None
+    cure = "put them back, or train the classifier again"
+    try:
+        second = NETWORKS[classifier.network].load(
+            weights, layers=(classifier.layer,), image_size=classifier.image_size, dtype=dtype
+        )
+    except MroiError as error:
+        cause = str(error).partition(";")[0]
+        raise MroiError(f"the scene classifier's weights fail ({cause}); {cure}") from error
+    if second.digest != classifier.weights_digest:
+        raise MroiError(f"the scene classifier's weights, {weights}, have changed; {cure}")
+    return network, second
 
 
 def _fused_values(recipe: Recipe, network: Network) -> int:
     """Traces the network, which also finds an image size that it cannot take."""
     frame = jax.ShapeDtypeStruct((1, *recipe.image_size, 3), jnp.float32)
-    box = None if recipe.regions == "cells" else jax.ShapeDtypeStruct((1, 1, 4), jnp.float32)
+    box = jax.ShapeDtypeStruct((1, 1, 4), jnp.float32) if recipe.has_boxes else None
     unfinished = Extractor(recipe, network, projection=[])
     _, pooled = jax.eval_shape(Extractor.pool, unfinished, frame, box)
     return sum(layer.shape[-1] for layer in pooled)
 
 
-def _draw_projection(recipe: Recipe, fused: int) -> np.ndarray:
+def _projection(
+    recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np.dtype
+) -> Any | StructuredProjection:
+    if recipe.regions == "whole" and not recipe.bits:
+        return []
+    if recipe.hyperplanes == "structured":
+        return StructuredProjection.draw(fused, recipe.dimensions, seed=recipe.seed)
     # With so few inputs, Gaussian columns would repeat each other's information.
     orthonormal = recipe.regions == "cells"
     if orthonormal and recipe.dimensions > fused:
         raise MroiError(f"these layers give {fused} values a region; choose at most {fused} bits")
-    return gaussian_matrix(fused, recipe.dimensions, seed=recipe.seed, orthonormal=orthonormal)
+    if fused * recipe.dimensions > _MAX_MATRIX_VALUES:
+        raise MroiError(
+            f"a matrix of {fused:,} x {recipe.dimensions:,} values is too large; "
+            "choose fewer layers or bits, a smaller image, or structured hyperplanes"
+        )
+    if matrix is None:
+        matrix = gaussian_matrix(
+            fused, recipe.dimensions, seed=recipe.seed, orthonormal=orthonormal, dtype=jnp.bfloat16
+        )
+    # Rounded at either precision, so that a map's matrix is exactly the one in use.
+    return row_blocks(matrix.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False))

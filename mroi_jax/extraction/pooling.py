@@ -1,4 +1,4 @@
-"""The three ways to get one vector a layer for each region."""
+"""The ways to get one vector a layer for each region."""
 
 from collections.abc import Sequence
 
@@ -21,12 +21,17 @@ def pool_cells(maps: Maps) -> Pooled:
     return [cells - cells.mean(axis=-1, keepdims=True) for cells in layers]
 
 
+def pool_whole(maps: Maps) -> Pooled:
+    """Makes all of each layer one region, flattened as (row, column, channel)."""
+    return [layer.reshape(len(layer), 1, -1) for layer in maps]
+
+
 def pool_rois(
     recipe: Recipe, network: Network, maps: Maps, boxes: Float[Array, "batch regions 4"]
 ) -> Pooled:
     """RoI-pools boxes that lie inside the image, flattened as (row, column, channel)."""
     pooled = []
-    for feature_map, stride in zip(maps, network.strides, strict=True):
+    for feature_map, stride in zip(maps, network.strides, strict=False):
         assert stride is not None
         whole_image = tuple(round((side - 1) / stride + 1e-6) + 1 for side in recipe.image_size)
         bins = roi_max_pool(feature_map, boxes, 1 / stride, largest_box=whole_image)

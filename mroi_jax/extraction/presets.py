@@ -44,8 +44,37 @@ def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
     ]
 
 
-_PRESETS = [_DINOV2_CELLS, *_box_recipes("alexnet", 227), *_box_recipes("vggm", 224)]
-RECIPES = {"default": _DINOV2_CELLS} | {recipe.name: recipe for recipe in _PRESETS}
+_HOLISTIC = Recipe(
+    name="holistic-conv3",
+    network="alexnet",
+    image_size=(227, 227),
+    layers=("conv3",),
+    regions="whole",
+    hyperplanes="structured",
+    background_prior=0.3,
+    threshold=0.1,
+)
+_LSH = dataclasses.replace(_HOLISTIC, name="lsh-conv3", bits=8192, shortlist=32)
+_SEQSLAM = Recipe(
+    name="seqslam",
+    network="none",
+    image_size=(32, 64),
+    layers=("patches",),
+    regions="whole",
+    seqslam_frames=10,
+    background_prior=0,
+    threshold=0.1,  # OpenSeqSLAM's demo accepts a ratio of costs up to 0.9.
+)
+
+_PRESETS = [
+    _DINOV2_CELLS,
+    *_box_recipes("alexnet", 227),
+    *_box_recipes("vggm", 224),
+    _HOLISTIC,
+    _LSH,
+    _SEQSLAM,
+]
+RECIPES = {"default": _DINOV2_CELLS, "holistic": _HOLISTIC} | {x.name: x for x in _PRESETS}
 
 
 def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
@@ -54,6 +83,12 @@ def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
         if recipe not in RECIPES:
             raise MroiError(f"unknown recipe {recipe}; choose from {', '.join(RECIPES)}")
         recipe = RECIPES[recipe]
-    if "landmarks" in settings and settings.get("regions", recipe.regions) == "cells":
+    regions = settings.get("regions", recipe.regions)
+    if "landmarks" in settings and regions in ("cells", "whole"):
         raise MroiError(f"{recipe.name} has no boxes to count; leave out --landmarks")
+    if regions != recipe.regions == "whole":
+        raise MroiError(f"{recipe.name} describes whole layers; leave out --regions")
+    if regions == "whole" and "bits" in settings:
+        shortlist = _LSH.shortlist if settings["bits"] else None
+        settings = {"floats": None, "shortlist": shortlist} | settings
     return dataclasses.replace(recipe, **settings)

@@ -2,10 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
 
-def product(subscripts: str, left: jax.Array, right: jax.Array, dtype: DTypeLike) -> jax.Array:
+def product(
+    subscripts: str, left: jax.Array | np.ndarray, right: jax.Array | np.ndarray, dtype: DTypeLike
+) -> jax.Array:
     """An `einsum` of operands cast to `dtype`, accumulated and returned in float32."""
     return jnp.einsum(
         subscripts,

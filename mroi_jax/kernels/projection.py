@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from mroi_jax.errors import MroiError
@@ -16,9 +17,14 @@ _VALUES_A_DRAW = 2**20  # NumPy draws float64, which for a whole matrix would tr
 
 
 def gaussian_matrix(
-    inputs: int, outputs: int, *, seed: int = 0, orthonormal: bool = False
+    inputs: int,
+    outputs: int,
+    *,
+    seed: int = 0,
+    orthonormal: bool = False,
+    dtype: DTypeLike = np.float32,
 ) -> Float[np.ndarray, "inputs outputs"]:
-    """Draws a float32 projection matrix with N(0, 1 / outputs) entries, on the host.
+    """Draws a projection matrix with N(0, 1 / outputs) entries, on the host.
 
     With `orthonormal`, the columns are then made orthonormal, so that no two outputs repeat
     each other's information.
@@ -27,13 +33,13 @@ def gaussian_matrix(
         raise MroiError(f"{inputs} values allow at most {inputs} orthonormal outputs: {outputs}")
     # RandomState's stream is frozen; jax.random's and default_rng's may change between releases.
     random = np.random.RandomState(seed)
-    matrix = np.empty((inputs, outputs), np.float64 if orthonormal else np.float32)
+    matrix = np.empty((inputs, outputs), np.float64 if orthonormal else dtype)
     for rows in np.array_split(matrix, -(-matrix.size // _VALUES_A_DRAW)):
         rows[:] = random.normal(scale=outputs**-0.5, size=rows.shape)
     if orthonormal:
         basis, triangle = np.linalg.qr(matrix)
         matrix = basis * np.sign(np.diag(triangle))  # LAPACK leaves each column's sign open.
-    return matrix.astype(np.float32, copy=False)
+    return matrix.astype(dtype, copy=False)
 
 
 def row_blocks(matrix: np.ndarray) -> list[np.ndarray]:

@@ -23,6 +23,7 @@ def build_map(
     *,
     weights: str | os.PathLike[str] | None = None,
     bing_model: str | os.PathLike[str] | None = None,
+    scene_classifier: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
@@ -37,7 +38,9 @@ def build_map(
     new_files(files, known={})  # Refuses clashing names before any file is made.
     if not _is_unfinished(path):
         check_target(path, overwrite=overwrite)
-    extractor = load_extractor(recipe, weights=weights, bing_model=bing_model)
+    extractor = load_extractor(
+        recipe, weights=weights, bing_model=bing_model, scene_classifier=scene_classifier
+    )
     header = Header.of(extractor)
 
     draft = path

@@ -108,7 +108,7 @@ def create_database(path: Path, header: Header, *, finished: bool) -> None:
         with contextlib.closing(sqlite3.connect(draft)) as database, database:
             database.executescript(f"BEGIN; {SCHEMA}")
             header.write(database)
-            database.execute("INSERT INTO state VALUES (?)", (finished,))
+            database.execute("INSERT INTO state VALUES (?, NULL)", (finished,))
         _drop_journal(path)
 
 

@@ -9,6 +9,8 @@ from mroi_jax.formats.batches import OnUnreadable, read_batches
 from mroi_jax.formats.images import Picture
 from mroi_jax.formats.sources import ImageFile
 
+Described = tuple[list[tuple[ImageFile, Picture]], Features]
+
 
 def describe_files(
     extractor: Extractor,
@@ -16,7 +18,7 @@ def describe_files(
     *,
     on_unreadable: OnUnreadable | None,
     progress: bool,
-) -> Iterator[tuple[list[tuple[ImageFile, Picture]], Features]]:
+) -> Iterator[Described]:
     """Yields each batch with its features. Only the last has padding, which follows its images."""
     recipe = extractor.recipe
     for batch in read_batches(

@@ -14,6 +14,8 @@ import numpy as np
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmark_fields
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.networks.scenes import SceneClassifier
+from mroi_jax.pretrained import scenes
 from mroi_jax.pretrained.bing import Bing
 
 APPLICATION_ID = int.from_bytes(b"MROI")
@@ -30,9 +32,10 @@ CREATE TABLE header (
     weights_location BLOB,
     projection_digest TEXT NOT NULL,
     projection BLOB,
-    bing TEXT
+    bing TEXT,
+    scene_classifier BLOB
 );
-CREATE TABLE state (finished INTEGER NOT NULL);
+CREATE TABLE state (finished INTEGER NOT NULL, coordinate_frame TEXT);
 CREATE TABLE traverses (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL,
@@ -44,12 +47,18 @@ CREATE TABLE places (
     name TEXT NOT NULL UNIQUE,
     digest BLOB NOT NULL,
     traverse INTEGER NOT NULL REFERENCES traverses,
-    frame INTEGER NOT NULL,
-    time TEXT
+    frame INTEGER,
+    time TEXT,
+    position TEXT
 );
 CREATE INDEX frames ON places (traverse, frame);
 CREATE TABLE landmarks (place INTEGER PRIMARY KEY REFERENCES places, record BLOB NOT NULL);
 CREATE TABLE global_codes (chunk INTEGER PRIMARY KEY, codes BLOB NOT NULL);
+CREATE TABLE scenes (
+    class INTEGER NOT NULL,
+    place INTEGER NOT NULL REFERENCES places,
+    PRIMARY KEY (class, place)
+) WITHOUT ROWID;
 """
 
 
@@ -58,37 +67,56 @@ class Header:
     """What a map needs in order to describe later images as it described its own.
 
     Attributes:
-        projection: An orthonormal one is kept, since QR differs between machines. A Gaussian
-            one, of 75 MB or more, is drawn again from the recipe's seed.
+        projection: An orthonormal one is kept, since QR differs between machines. Any other
+            is drawn again from the recipe's seed.
     """
 
     recipe: Recipe
     weights_digest: str
     projection_digest: str
     bing: Bing | None
+    classifier_digest: str | None
     weights_location: str | None = dataclasses.field(compare=False)
     projection: np.ndarray | None = dataclasses.field(compare=False)
+    scene_classifier: SceneClassifier | None = dataclasses.field(compare=False)
 
     @classmethod
     def of(cls, extractor: Extractor) -> Self:
-        recipe, network = extractor.recipe, extractor.network
-        matrix = _matrix(extractor) if recipe.regions == "cells" else None
-        digests = (network.digest, projection_digest(extractor))
-        return cls(recipe, *digests, extractor.bing, network.location, matrix)
+        recipe, network, classifier = (
+            extractor.recipe,
+            extractor.network,
+            extractor.scene_classifier,
+        )
+        matrix = None
+        if recipe.regions == "cells":
+            matrix = np.concatenate(jax.device_get(extractor.projection)).astype(jnp.bfloat16)
+        return cls(
+            recipe,
+            weights_digest=network.digest,
+            projection_digest=projection_digest(extractor),
+            bing=extractor.bing,
+            classifier_digest=scenes.classifier_digest(classifier) if classifier else None,
+            weights_location=network.location,
+            projection=matrix,
+            scene_classifier=classifier,
+        )
 
     @classmethod
     def read(cls, database: sqlite3.Connection) -> Self:
         row = database.execute("SELECT * FROM header").fetchone()
-        settings, weights, location, projection, matrix, bing = row
+        settings, weights, location, projection, matrix, bing, classifier = row
         recipe = Recipe.from_json(settings)
+        classifier = classifier and scenes.from_bytes(classifier)
         return cls(
             recipe,
             weights_digest=weights,
             projection_digest=projection,
             bing=bing and Bing(*map(tuple, json.loads(bing))),
+            classifier_digest=scenes.classifier_digest(classifier) if classifier else None,
             weights_location=location and os.fsdecode(location),
             projection=matrix
             and np.frombuffer(matrix, jnp.bfloat16).reshape(-1, recipe.dimensions),
+            scene_classifier=classifier,
         )
 
     def write(self, database: sqlite3.Connection) -> None:
@@ -99,16 +127,17 @@ class Header:
             self.projection_digest,
             None if self.projection is None else self.projection.tobytes(),
             self.bing and json.dumps(dataclasses.astuple(self.bing)),
+            self.scene_classifier and scenes.to_bytes(self.scene_classifier),
         )
-        database.execute("INSERT INTO header VALUES (?, ?, ?, ?, ?, ?)", row)
+        database.execute("INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def projection_digest(extractor: Extractor) -> str:
-    return hashlib.sha256(_matrix(extractor).view(np.uint16).data).hexdigest()
-
-
-def _matrix(extractor: Extractor) -> np.ndarray:
-    return np.concatenate(jax.device_get(extractor.projection)).astype(jnp.bfloat16, copy=False)
+    digest = hashlib.sha256()
+    for part in map(np.asarray, jax.tree.leaves(extractor.projection)):
+        values = part if part.dtype == np.int32 else part.astype(jnp.bfloat16, copy=False)
+        digest.update(values.view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def record_dtype(recipe: Recipe) -> np.dtype:

@@ -14,19 +14,19 @@ from PIL import Image
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import encode
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
-from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.images import array_digest, read_picture, resize_array
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, list_images
-from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.adding import Added, add_files
+from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
 from mroi_jax.mapping.describing import describe_files
-from mroi_jax.mapping.index import LinearSearch, ShortlistSearch, load_index, load_landmarks
 from mroi_jax.mapping.layout import Header, projection_digest
-from mroi_jax.mapping.ranking import DeviceMap, ranking_length
+from mroi_jax.mapping.ranking import DeviceMap
+from mroi_jax.mapping.search import Search
+from mroi_jax.mapping.shelves import load_index, padded
 from mroi_jax.mapping.store import Place, Store
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
@@ -38,7 +38,8 @@ class PlaceMap:
     def __init__(self, store: Store, extractor: Extractor) -> None:
         self.extractor = extractor
         self._store = store
-        self._search = (ShortlistSearch if extractor.recipe.shortlist else LinearSearch)(store)
+        self._search = Search(store)
+        self._answerer = Answerer(store, self._search)
 
     @classmethod
     def create(
@@ -85,6 +86,11 @@ class PlaceMap:
     def __len__(self) -> int:
         return self._store.count()
 
+    @property
+    def comparisons(self) -> int:
+        """How many times a search has compared a query with a place, since the map was opened."""
+        return self._search.comparisons
+
     def places(self) -> list[Place]:
         """Every place, in the order added. A place's index here is its id in a `Ranking`."""
         return self._store.places()
@@ -128,7 +134,7 @@ class PlaceMap:
             frame = read_picture(Path(image_rgb), self.extractor.recipe.image_size).pixels_rgb
         else:
             frame = self._resized(image_rgb, channel_order)
-        return self._matches(encode(self.extractor, [frame], alone=True), top_k, queries=1)[0]
+        return self._answerer.one(encode(self.extractor, [frame], alone=True), top_k)
 
     def query(
         self,
@@ -143,34 +149,18 @@ class PlaceMap:
         batches = describe_files(
             self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )
-
-        def answers() -> Iterator[tuple[str, list[Match]]]:
-            for batch, features in batches:
-                matches = self._matches(features, top_k, queries=len(batch))
-                yield from zip((file.name for file, _ in batch), matches, strict=True)
-
-        return answers()
+        return self._answerer.files(batches, top_k)
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to the device, for `localize_frames`."""
-        index = load_index(self._store) if self.extractor.recipe.shortlist else None
-        count = len(self)  # Read last, so that every place in the index gets its landmarks.
-        rows = np.arange(count if index is None else len(index.codes))
-        return DeviceMap(index, load_landmarks(self._store, rows, count))
+        place_ids, index = np.arange(len(self)), None
+        if self.extractor.recipe.shortlist:
+            index = load_index(self._store, place_ids)
+            place_ids = padded(place_ids, len(index.codes))
+        return DeviceMap(index, jax.device_put(self._store.landmarks(place_ids)))
 
     def _resized(self, image: ArrayLike | Image.Image, channel_order: ChannelOrder) -> np.ndarray:
         return to_rgb(resize_array(image, self.extractor.recipe.image_size), channel_order)
-
-    def _matches(self, features: Features, top_k: int, queries: int) -> list[list[Match]]:
-        """Answers the first `queries` of a batch; the rest are padding."""
-        length = ranking_length(self.extractor.recipe, min(top_k, max(len(self), 1)))
-        ranking = self._search.rank(features, length)
-        fields = [field[:queries, :top_k].tolist() for field in jax.device_get(ranking)]
-        matches = []
-        for ids, *figures in zip(*fields, strict=True):
-            names = self._store.names(place_id for place_id in ids if place_id != NO_PLACE)
-            matches.append([Match(*row) for row in zip(names, *figures, strict=False)])
-        return matches
 
 
 def _extractor_for(
@@ -187,6 +177,7 @@ def _extractor_for(
         precision=precision,
         projection=header.projection,
         bing_model=header.bing,
+        scene_classifier=header.scene_classifier,
     )
     if extractor.network.digest != header.weights_digest:
         raise MroiError(

@@ -69,7 +69,9 @@ def rank_places(recipe: Recipe, places: DeviceMap, queries: Features, *, top_k: 
     length = ranking_length(recipe, top_k)
     landmarks = landmarks_of(recipe, queries)
     if places.index is None or queries.global_code is None:
-        ranking = rank_scores(recipe, score_all(recipe, landmarks, places.landmarks), length)
+        scores = score_all(recipe, landmarks, places.landmarks)
+        scores, place_ids = jax.vmap(functools.partial(largest, count=length))(scores)
+        ranking = rank_scored(recipe, scores, jnp.where(scores > -jnp.inf, place_ids, NO_PLACE))
     else:
         distances, place_ids = places.index.search(queries.global_code, length)
         candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
@@ -90,14 +92,16 @@ def score_all(recipe: Recipe, queries: Features, places: Features) -> Float[Arra
     """Linear search: every query against every place."""
     if not places.images:
         return jnp.zeros((queries.images, 0))
+    if recipe.regions == "whole" and not recipe.seqslam_frames:  # One product serves them all.
+        return jax.vmap(lambda query: score_places(recipe, query, places))(queries)
     return jax.lax.map(lambda query: score_places(recipe, query, places), queries)
 
 
-@functools.partial(jax.jit, static_argnames=("recipe", "length"))
-def rank_scores(recipe: Recipe, scores: Float[Array, "batch places"], length: int) -> Ranking:
-    """Ranks the best `length` places by their scores. Spare columns must hold -inf."""
-    scores, place_ids = jax.vmap(functools.partial(largest, count=length))(scores)
-    place_ids = jnp.where(scores > -jnp.inf, place_ids, NO_PLACE)
+@functools.partial(jax.jit, static_argnames="recipe")
+def rank_scored(
+    recipe: Recipe, scores: Float[Array, "batch ranks"], place_ids: Int32[Array, "batch ranks"]
+) -> Ranking:
+    """Decides on the best places of a linear search, best first."""
     return _decide(recipe, place_ids, scores, _background(recipe, scores))
 
 
@@ -110,8 +114,14 @@ def rank_candidates(
     place_ids: Int32[Array, "batch ranks"],
 ) -> Ranking:
     """Orders each query's candidates by score. Ties go to the lower id."""
-    scores = _scores(recipe, queries, candidates)
-    if recipe.regions != "cells":
+    if recipe.regions == "whole":  # A bit differs with probability angle / pi.
+        assert queries.mask is not None
+        assert candidates.mask is not None
+        cosines = jnp.cos(distances * (jnp.pi / recipe.dimensions))
+        scores = jnp.where(queries.mask & candidates.mask[..., 0], cosines, 0)
+    else:
+        scores = _scores(recipe, queries, candidates)
+    if recipe.has_boxes:
         # Unlike cells, boxes cover the image unevenly, so the global code has something to add.
         # The factor is 1 for equal codes, and 1/3 for unrelated ones.
         scores *= jnp.maximum(1 - 4 / 3 * distances / (recipe.global_words * WORD_BITS), 0)
@@ -158,7 +168,8 @@ def _repeats_the_best(
 ) -> Bool[Array, "batch ranks"]:
     """Marks the best place's near copies, which after a stop would fill the background ranks."""
     codes = candidates.landmark_codes
-    assert codes is not None
+    if codes is None:
+        return jnp.zeros(scores.shape, bool)
     best = scores[:, : recipe.shortlist].argmax(axis=1)
     differing = jax.lax.population_count(codes ^ codes[jnp.arange(len(best)), best][:, None])
     is_near = differing.mean(axis=(2, 3)) < _REPEAT_SHARE_OF_BITS * WORD_BITS

@@ -9,18 +9,30 @@ from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
 from mroi_jax.kernels.products import product
+from mroi_jax.kernels.seqslam import difference_score
 
 
 def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
     """1 for equal images, less for others, and 0 if either image is blank."""
     assert query.mask is not None
     assert places.mask is not None
-    pairs = match_landmarks(recipe, query, places)
     landmarks = jnp.sqrt(query.mask.sum() * places.mask.sum(axis=-1))
+    if recipe.regions == "whole":
+        return jnp.where(landmarks > 0, _score_whole(recipe, query, places), 0)
+    pairs = match_landmarks(recipe, query, places)
     if recipe.regions == "cells":
         return jnp.where(landmarks > 0, match_score(pairs), 0)
     score = shift_score if recipe.bits else shape_score
     return score(pairs, query.relative_boxes, places.relative_boxes) / jnp.maximum(landmarks, 1)
+
+
+def _score_whole(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
+    assert query.descriptors is not None
+    assert places.descriptors is not None
+    ours, theirs = query.descriptors[0], places.descriptors[:, 0]
+    if recipe.seqslam_frames:
+        return difference_score(ours, theirs)
+    return product("d,pd->p", ours, theirs, theirs.dtype)
 
 
 def match_landmarks(recipe: Recipe, query: Features, places: Features) -> LandmarkPairs:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from mroi_jax.extraction.features import Features
 from mroi_jax.formats.sources import traverse_of
 from mroi_jax.mapping.database import Database
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, from_records, record_dtype, to_records
+from mroi_jax.mapping.partitions import classes_of_places
 
 _CHUNK = "SELECT codes FROM global_codes WHERE chunk = ?"
 
@@ -103,18 +105,48 @@ class Store(Database):
             raise self.damaged("landmarks of the wrong size")
         return from_records(np.frombuffer(content, dtype)[where.reshape(place_ids.shape)])
 
-    def global_codes(self, first_chunk: int, rows: int) -> np.ndarray:
-        """`rows` codes from the start of a chunk on, with zeros past the last place."""
+    def global_codes(self, place_ids: np.ndarray, rows: int) -> np.ndarray:
+        """The codes of places whose ids rise, followed by zeros up to `rows`."""
         codes = np.zeros((rows, self.header.recipe.global_words), WORD)
+        chunks, within = np.divmod(place_ids, PLACES_A_CHUNK)
+        starts = np.flatnonzero(np.diff(chunks, prepend=-1, append=-1)).tolist()
         with self.transaction() as database:
-            stored = min(rows, _count(database) - first_chunk * PLACES_A_CHUNK)
-            for chunk, start in enumerate(range(0, stored, PLACES_A_CHUNK), start=first_chunk):
-                content = self._one(database, _CHUNK, chunk)
-                part = codes[start : min(start + PLACES_A_CHUNK, stored)]
-                if len(content) < part.nbytes:
+            for start, stop in itertools.pairwise(starts):
+                content = self._one(database, _CHUNK, int(chunks[start]))
+                needed = int(within[stop - 1]) + 1
+                if len(content) < needed * codes[0].nbytes:
                     raise self.damaged("global codes of the wrong size")
-                part[:] = np.frombuffer(content, WORD, part.size).reshape(part.shape)
+                stored = np.frombuffer(content, WORD, needed * codes.shape[1]).reshape(needed, -1)
+                stored.take(within[start:stop], axis=0, out=codes[start:stop], mode="clip")
         return codes
+
+    def place_ids(self, start: int, stop: int, scene: int | None = None) -> np.ndarray:
+        """The ids from `start` to before `stop`: all of them, or those in one class of scene."""
+        if scene is None:
+            return np.arange(start, stop, dtype=np.int32)
+        query = "SELECT place FROM scenes WHERE class = ? AND place >= ? AND place < ? ORDER BY 1"
+        with self.transaction() as database:
+            rows = database.execute(query, (scene, start, stop))
+            return np.fromiter((place_id for (place_id,) in rows), np.int32)
+
+    def has_scene(self, scene: int) -> bool:
+        with self.transaction() as database:
+            query = "SELECT 1 FROM scenes WHERE class = ? LIMIT 1"
+            return database.execute(query, (scene,)).fetchone() is not None
+
+    def scene_sizes(self) -> dict[str, int]:
+        """The number of places in each class, if the map has a scene classifier."""
+        classifier = self.header.scene_classifier
+        with self.transaction() as database:
+            sizes = dict(database.execute("SELECT class, COUNT(*) FROM scenes GROUP BY class"))
+        names = classifier.classes if classifier else ()
+        return {name: sizes.get(scene, 0) for scene, name in enumerate(names)}
+
+    def in_route_order(self) -> list[tuple[int, int, bool]]:
+        """Each place's id, its traverse, and whether it has a frame number, along the traverses."""
+        query = "SELECT id, traverse, frame NOT NULL FROM places ORDER BY traverse, frame, id"
+        with self.transaction() as database:
+            return database.execute(query).fetchall()
 
     def append(self, places: Sequence[Place], features: Features) -> int:
         """Adds the places that are not yet in the map, all or none, and returns their number."""
@@ -133,6 +165,10 @@ class Store(Database):
             if features.global_code is not None:
                 codes = np.asarray(features.global_code, WORD)[added]
                 self._extend_chunks(database, first_id, codes)
+            if features.scenes is not None:
+                members = classes_of_places(self.header.recipe, np.asarray(features.scenes)[added])
+                rows = (np.argwhere(members) + np.array([first_id, 0])).tolist()
+                database.executemany("INSERT INTO scenes (place, class) VALUES (?, ?)", rows)
         return len(added)
 
     def _extend_chunks(self, database: sqlite3.Connection, next_id: int, codes: np.ndarray) -> None:
@@ -175,6 +211,6 @@ def _insert(database: sqlite3.Connection, place_id: int, place: Place, record: b
     if frame is None or database.execute(query, (traverse, frame)).fetchone():
         query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
         (frame,) = database.execute(query, (traverse,)).fetchone()
-    row = (place_id, place.name, place.digest, traverse, frame, place.time)
-    database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?)", row)
+    row = (place_id, place.name, place.digest, traverse, frame, place.time, None)
+    database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     database.execute("INSERT INTO landmarks VALUES (?, ?)", (place_id, record))

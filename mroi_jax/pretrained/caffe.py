@@ -7,12 +7,21 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.networks.network import Network
-from mroi_jax.pretrained import checkpoints
 from mroi_jax.pretrained.caffe_model import CaffeModel
+from mroi_jax.pretrained.checkpoints import Checkpoints
 from mroi_jax.pretrained.conversion import read_caffe
 from mroi_jax.pretrained.published import PUBLISHED
 
 PathLike = str | os.PathLike[str]
+
+_CHECKPOINTS = Checkpoints[CaffeModel](
+    noun="checkpoint",
+    cure="pass a .caffemodel, or run `mroi convert`",
+    settings_file="network.json",
+    split=lambda model: (model.settings(), model.params),
+    join=CaffeModel.from_settings,
+    digest=CaffeModel.digest,
+)
 
 
 def convert_caffe(
@@ -24,15 +33,15 @@ def convert_caffe(
     overwrite: bool = False,
 ) -> CaffeModel:
     """Writes an Orbax checkpoint of a `.caffemodel`, or of a network in the catalogue."""
-    checkpoints.check_target(Path(output), overwrite=overwrite)
+    _CHECKPOINTS.check_target(Path(output), overwrite=overwrite)
     model = _read(source, *(None if path is None else Path(path) for path in (prototxt, mean)))
-    checkpoints.save_checkpoint(model, Path(output))
+    _CHECKPOINTS.save(model, Path(output))
     return model
 
 
 def load_caffe_model(source: PathLike) -> CaffeModel:
     """Reads a checkpoint, a `.caffemodel`, or a network of the catalogue by its name."""
-    return checkpoints.load_checkpoint(Path(source)) if os.path.isdir(source) else _read(source)
+    return _CHECKPOINTS.load(Path(source)) if os.path.isdir(source) else _read(source)
 
 
 def load_caffe(

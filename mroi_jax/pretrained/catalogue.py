@@ -4,6 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.kernels.seqslam import PATCH
+from mroi_jax.networks import patches
 from mroi_jax.networks.dinov2 import CELL_PIXELS
 from mroi_jax.networks.network import Network
 from mroi_jax.pretrained.caffe import load_caffe
@@ -23,8 +28,19 @@ class CatalogueEntry(NamedTuple):
     published_digest: str | None = None
 
 
+def _load_patches(
+    weights: object, *, layers: tuple[str, ...], image_size: tuple[int, int], dtype: np.dtype
+) -> Network:
+    if weights is not None or layers != (patches.LAYER,):
+        raise MroiError("seqslam has no network; leave out --weights and --layers")
+    if any(side % PATCH for side in image_size):
+        raise MroiError(f"seqslam's image_size must be multiples of {PATCH}, such as 32x64")
+    return Network(patches.Patches(), params={}, strides=(1,), digest="none", location=None)
+
+
 NETWORKS = {
     "dinov2-small": CatalogueEntry(load_dinov2, CELL_PIXELS, DINOV2_SMALL_DIGEST),
     "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet")),
     "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm")),
+    "none": CatalogueEntry(_load_patches),
 }

@@ -7,8 +7,8 @@ import numpy as np
 
 import mroi_jax as mroi
 from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.index import ShortlistSearch, capacity_for
 from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.shelves import CodeShelf, capacity_for
 from mroi_jax.mapping.store import Store
 from tests import twins
 
@@ -23,7 +23,7 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
     create_database(path, Header.of(extractor), finished=True)
     empty_size = path.stat().st_size
     with contextlib.closing(Store(path)) as store:
-        index, count = ShortlistSearch(store), 0
+        index, count = CodeShelf(store), 0
         for stop in (1, 255, 256, 257, 900, 1024, 1025, 1600, total):
             ids = np.arange(max(count - 2, 0), stop)  # Two of them are there already.
             places = [mroi.Place(f"walk/{id}.jpg", b"d" * 32) for id in ids]
@@ -32,7 +32,7 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
             )
             count = stop
             asked = np.array([0, count - 1, *random.integers(count, size=6)])
-            assert index.nearest(features.global_code[asked], 1)[1][:, 0].tolist() == asked.tolist()
+            assert index.nearest(features[asked], 1)[1][:, 0].tolist() == asked.tolist()
             assert store.names(asked.tolist()) == [f"walk/{id}.jpg" for id in asked]
             stored = store.landmarks(asked)
             np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])

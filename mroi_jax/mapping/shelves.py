@@ -1,0 +1,141 @@
+"""Keeps on the device what a search reads of every place, in step with the file.
+
+A shelf holds the whole map, or the places of one class of scene. It takes in new places before
+each search.
+"""
+
+import abc
+import functools
+import threading
+
+import jax
+import numpy as np
+
+from mroi_jax.extraction.features import Features
+from mroi_jax.kernels.search import NO_PLACE, HammingIndex
+from mroi_jax.kernels.top_k import largest
+from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
+from mroi_jax.mapping.ranking import score_all
+from mroi_jax.mapping.store import Store
+
+_SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
+_BYTES_A_BLOCK = 2**23
+
+
+def capacity_for(places: int) -> int:
+    """Rounds up to one of four sizes a doubling: few compilations, and at most a fifth unused."""
+    step = max(_SMALLEST_CAPACITY, 1 << max(places.bit_length() - 3, 0))
+    return max(-(-places // step), 1) * step
+
+
+def load_index(store: Store, place_ids: np.ndarray) -> HammingIndex:
+    """Reads global codes in bulk, with spare rows up to the next capacity."""
+    codes = store.global_codes(place_ids, rows=capacity_for(len(place_ids)))
+    return HammingIndex(jax.device_put(codes), jax.device_put(np.int32(len(place_ids))))
+
+
+def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
+    return np.pad(place_ids, (0, length - len(place_ids)), constant_values=NO_PLACE)
+
+
+class Shelf(abc.ABC):
+    """Some of a map's places, and the first stage of a search among them."""
+
+    def __init__(self, store: Store, scene: int | None = None) -> None:
+        self._store, self._scene = store, scene
+        self._place_ids = np.empty(0, np.int32)
+        self._seen = 0
+        self._lock = threading.Lock()  # An update reuses the buffer that a search reads.
+
+    def __len__(self) -> int:
+        return len(self._place_ids)
+
+    def nearest(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The closeness and ids of each query's `length` nearest places, padded with -inf, -1."""
+        with self._lock:
+            self._update()
+            if not len(self):
+                shape = (queries.images, length)
+                return np.full(shape, -np.inf, np.float32), np.full(shape, NO_PLACE, np.int32)
+            closeness, rows = self._nearest_rows(queries, length)
+            exists = closeness > -np.inf
+            return closeness, np.where(exists, self._place_ids.take(rows, mode="clip"), NO_PLACE)
+
+    def _update(self) -> None:
+        count = self._store.count()
+        if count > self._seen:
+            new = self._store.place_ids(self._seen, count, self._scene)
+            place_ids = np.concatenate([self._place_ids, new])
+            self._load(place_ids, first_new=len(self))
+            self._place_ids, self._seen = place_ids, count
+
+    @abc.abstractmethod
+    def _load(self, place_ids: np.ndarray, first_new: int) -> None: ...
+
+    @abc.abstractmethod
+    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class CodeShelf(Shelf):
+    """Holds global codes. Closeness is minus the Hamming distance."""
+
+    _index: HammingIndex | None = None
+
+    def _load(self, place_ids: np.ndarray, first_new: int) -> None:
+        index, self._index = self._index, None  # If the update fails, the next one starts afresh.
+        if index is None or len(place_ids) > len(index.codes):
+            self._index = load_index(self._store, place_ids)
+            return
+        codes = index.codes
+        for start in range(first_new, len(place_ids), PLACES_A_CHUNK):
+            new = place_ids[start : start + PLACES_A_CHUNK]
+            codes = _write_rows(codes, self._store.global_codes(new, PLACES_A_CHUNK), start)
+        self._index = HammingIndex(codes, jax.device_put(np.int32(len(place_ids))))
+
+    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
+        assert self._index is not None
+        assert queries.global_code is not None
+        distances, rows = jax.device_get(self._index.search(queries.global_code, length))
+        return np.where(rows == NO_PLACE, -np.inf, -distances).astype(np.float32), rows
+
+
+class LandmarkShelf(Shelf):
+    """Holds all landmarks, in blocks of one shape. Closeness is the score."""
+
+    _blocks: tuple[Features, ...] = ()
+
+    def scores(self, queries: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's score for every place here, and those places' ids."""
+        with self._lock:
+            self._update()
+            return self._scores(queries)[:, : len(self)], self._place_ids
+
+    def _load(self, place_ids: np.ndarray, first_new: int) -> None:
+        size = _BYTES_A_BLOCK // record_dtype(self._store.header.recipe).itemsize + 1
+        whole = first_new // size
+        self._blocks = self._blocks[:whole] + tuple(
+            jax.device_put(self._store.landmarks(padded(place_ids[start : start + size], size)))
+            for start in range(whole * size, len(place_ids), size)
+        )
+
+    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
+        scores, rows = jax.device_get(_largest_of_each(self._scores(queries), length))
+        return scores, rows
+
+    def _scores(self, queries: Features) -> np.ndarray:
+        scores = np.full((queries.images, capacity_for(len(self))), -np.inf, np.float32)
+        if self._blocks:
+            recipe = self._store.header.recipe
+            parts = jax.device_get([score_all(recipe, queries, block) for block in self._blocks])
+            scores[:, : len(self)] = np.concatenate(parts, axis=1)[:, : len(self)]
+        return scores
+
+
+@functools.partial(jax.jit, donate_argnames="codes")
+def _write_rows(codes: jax.Array, rows: np.ndarray, start: int) -> jax.Array:
+    return codes.at[start + np.arange(len(rows))].set(rows, mode="drop")
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _largest_of_each(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    return jax.vmap(functools.partial(largest, count=count))(scores)
