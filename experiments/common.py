@@ -1,4 +1,4 @@
-"""What the experiments share: flags, data, timing in turns, and tables."""
+"""What the experiments share: flags for data and weights, features, and timing in turns."""
 
 import dataclasses
 import importlib.metadata
@@ -17,6 +17,7 @@ import mroi_jax as mroi
 from mroi_jax.extraction.batching import batch_size, encode, joined
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
+from mroi_jax.pretrained.data_sets import fetch_gardens_point
 
 DATA = flags.DEFINE_string(
     "data",
@@ -42,12 +43,19 @@ GARDENS_PAIRS = (
 
 def load(name: str, **options: Any) -> mroi.Extractor:
     """A recipe's extractor, with the weights that the flags name."""
-    weights = CAFFE_WEIGHTS.get(mroi.get_recipe(name).network, WEIGHTS).value
-    return mroi.load_extractor(name, weights=weights, bing_model=BING_MODEL.value, **options)
+    options = {"weights": weights_for(name), "bing_model": BING_MODEL.value} | options
+    return mroi.load_extractor(name, **options)
+
+
+def weights_for(recipe: str) -> str | None:
+    flag = (CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS}).get(mroi.get_recipe(recipe).network)
+    return flag.value if flag else None
 
 
 def gardens(traverse: str) -> Path:
-    return Path(DATA.value, "gardens_point", traverse)
+    """A traverse of Gardens Point: from --data, or else downloaded."""
+    folder = Path(DATA.value, "gardens_point")
+    return (folder if folder.is_dir() or DATA.present else fetch_gardens_point()) / traverse
 
 
 def read_frames(folder: Path, size: tuple[int, int]) -> np.ndarray:
@@ -59,11 +67,7 @@ def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
     size = batch_size(extractor.recipe)
     starts = range(0, len(frames), size)
     batches = [encode(extractor, list(frames[start : start + size])) for start in starts]
-    return take(joined(batches), slice(len(frames)))
-
-
-def take(features: mroi.Features, indices: Any) -> mroi.Features:
-    return jax.tree.map(lambda field: field[indices], features)
+    return joined(batches)[: len(frames)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,30 +110,3 @@ def megabytes(function: Callable[..., object], *inputs: object) -> float:
     return float(sum(sizes)) / 1e6
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints Markdown, as docs/results.md holds it."""
-    print()
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-
-
-def verdict(is_met: bool | np.bool_) -> str:
-    return "met" if is_met else "MISSED"
-
-
-def run(main: Callable[[], None], *packages: str) -> None:
-    """Parses the flags, names the machine and the versions, and calls `main`."""
-
-    def with_preamble(argv: list[str]) -> None:
-        if argv[1:]:
-            raise app.UsageError(f"unexpected argument {argv[1]}")
-        versions = [f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)]
-        device = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores"
-        print(device, f"Python {platform.python_version()}", *versions, sep=", ")
-        for name, flag in CAFFE_WEIGHTS.items():
-            if flag.value:
-                print(f"*-{name} uses {Path(flag.value).name}")
-        main()
-
-    flags.override_value(logging.VERBOSITY, logging.WARNING)
-    app.run(with_preamble)

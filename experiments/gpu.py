@@ -20,7 +20,7 @@ import torch
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, random_caffe, recall
+from experiments import common, runner, random_caffe, recall
 from experiments.gpu_bundle import BUNDLE
 from experiments.torch_default import TorchDefault
 from experiments.torch_mroi import TorchMroi
@@ -58,9 +58,9 @@ def check_recall(extractor: mroi.Extractor, bundle: Path) -> None:
         result = mroi.evaluate_by_frame(places, common.gardens("day_left"), recall.TOLERANCE)
     rows = [*zip(names, expected, found, strict=True)]
     rows.append((f"{names[0]}, the bundle's map", expected[0], result.recall_percent[1]))
-    common.print_table(
+    runner.table(
         ["Recall@1", "The bundle's device", "This device", "Within 1 point"],
-        ([*row, common.verdict(abs(row[1] - row[2]) <= 1)] for row in rows),
+        ([*row, runner.verdict(abs(row[1] - row[2]) <= 1)] for row in rows),
     )
 
 
@@ -84,10 +84,10 @@ def compare(title: str, calls: dict[str, Callable[[], Any]]) -> None:
         raise RuntimeError(f"{title}: the scores differ by {gap:.3f}")
     times = common.time_in_turns(calls, turns=5, repeats=10)
     rows = ([name, times[name], f"{seconds[name]:.0f}"] for name in calls)
-    common.print_table([title, "ms", "First call, s"], rows)
+    runner.table([title, "ms", "First call, s"], rows)
     best = min(time.median for name, time in times.items() if name.startswith("PyTorch"))
     ratio = best / times[ours].median
-    print(f"\n{ratio:.2f} times PyTorch's best; target 2: {common.verdict(ratio >= 2)}")
+    print(f"\n{ratio:.2f} times PyTorch's best; target 2: {runner.verdict(ratio >= 2)}")
 
 
 def torch_device() -> str:
@@ -167,13 +167,13 @@ def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: n
     times |= common.time_in_turns(whole, turns=5, repeats=50)
     bandwidth = 2 * codes.nbytes / times["copy"].median  # A copy reads and writes.
     share = {name: codes.nbytes / times[name].median / bandwidth for name in kernels}
-    common.print_table(
+    runner.table(
         [f"{len(codes):,} places", "ms", "Result"],
         [
             [
                 "Frame to answer",
                 times["whole"],
-                f"2 ms: {common.verdict(times['whole'].median <= 2)}",
+                f"2 ms: {runner.verdict(times['whole'].median <= 2)}",
             ],
             ["Copying the global codes", times["copy"], f"{bandwidth / 1e9:.2f} TB/s"],
             [
@@ -184,7 +184,7 @@ def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: n
             [
                 "Top-10 search, one query",
                 times["search"],
-                f"{share['search']:.0%} of that; 70%: {common.verdict(share['search'] >= 0.7)}",
+                f"{share['search']:.0%} of that; 70%: {runner.verdict(share['search'] >= 0.7)}",
             ],
         ],
     )
@@ -219,4 +219,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main, "torch")
+    runner.run(main, "torch")

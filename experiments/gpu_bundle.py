@@ -16,7 +16,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import mroi_jax as mroi
-from experiments import common, recall
+from experiments import common, runner, recall
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
 from mroi_jax.pretrained import bing
@@ -50,4 +50,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     flags.mark_flags_as_required(["alexnet", "bing_model"])
-    common.run(main)
+    runner.run(main)

@@ -14,7 +14,7 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common
+from experiments import common, runner
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
 
@@ -63,7 +63,7 @@ def main() -> None:
             method: [times[f"{method} {stage}"].median for stage in ("pre", "network", "post")]
             for method in METHODS
         }
-        common.print_table(
+        runner.table(
             ["Recipe", "Memory, MB", "Pre, ms", "Network", "Post", "Total", "With BING and GRP"],
             (
                 [
@@ -78,9 +78,9 @@ def main() -> None:
         whole = times["crops all"].median / times["mroi all"].median
         print(
             f"\nMRoI is {ratio:.1f} times as fast as batched crops, and {whole:.1f} times with "
-            f"BING and GRP; target 5: {common.verdict(min(ratio, whole) >= 5)}"
+            f"BING and GRP; target 5: {runner.verdict(min(ratio, whole) >= 5)}"
         )
 
 
 if __name__ == "__main__":
-    common.run(main)
+    runner.run(main)

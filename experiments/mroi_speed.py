@@ -14,7 +14,7 @@ import torch
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common
+from experiments import common, runner
 from experiments.opencv_peer import opencv
 from experiments.torch_mroi import TorchMroi
 
@@ -45,10 +45,10 @@ def compare_bing(frames: np.ndarray, opencv_bing: Proposer) -> None:
     same = np.mean([share_in_common(*(call(frame) for call in calls.values())) for frame in frames])
     timed = {name: on_frames(call, frames) for name, call in calls.items()}
     times = common.time_in_turns(timed, turns=_TURNS.value, repeats=8)
-    common.print_table(["BING, 640x360", "ms"], times.items())
+    runner.table(["BING, 640x360", "ms"], times.items())
     ratio = times["OpenCV"].median / times["Ours"].median
-    print(f"\n{same:.2%} equal on {len(frames)} photos: {common.verdict(same >= 0.99)}")
-    print(f"{ratio:.1f} times OpenCV's speed; target 5: {common.verdict(ratio >= 5)}")
+    print(f"\n{same:.2%} equal on {len(frames)} photos: {runner.verdict(same >= 0.99)}")
+    print(f"{ratio:.1f} times OpenCV's speed; target 5: {runner.verdict(ratio >= 5)}")
 
 
 def compare_descriptors(network: str, frames: np.ndarray, opencv_bing: Proposer) -> None:
@@ -81,10 +81,10 @@ def compare_descriptors(network: str, frames: np.ndarray, opencv_bing: Proposer)
         }
         timed = {name: on_frames(call, frames) for name, call in calls.items()}
         times = common.time_in_turns(timed, turns=_TURNS.value, repeats=8)
-        common.print_table([f"mroi-{network}, {title}", "ms"], times.items())
+        runner.table([f"mroi-{network}, {title}", "ms"], times.items())
         first, *others = (time.median for time in times.values())
         ratio = min(others) / first
-        target = "" if our_boxes else f"; target 2: {common.verdict(ratio >= 2)}"
+        target = "" if our_boxes else f"; target 2: {runner.verdict(ratio >= 2)}"
         print(f"\n{ratio:.2f} times the peer's best{target}")
 
 
@@ -105,4 +105,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     flags.mark_flag_as_required(common.BING_MODEL)
-    common.run(main, "torch")
+    runner.run(main, "torch")

@@ -9,7 +9,7 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common
+from experiments import common, runner
 from mroi_jax.networks.precision import Precision
 
 _SEEDS = flags.DEFINE_integer("seeds", 5, "How many projections: seeds 0, 1, 2 and so on.")
@@ -46,7 +46,7 @@ def main() -> None:
         for seed in range(_SEEDS.value)
     ]
     targets = TARGETS.get(common.RECIPE.value, (None,) * 3)
-    common.print_table(
+    runner.table(
         ["Map / queries", "Mean", "Standard deviation", "By seed, from 0", "Target"],
         (
             [
@@ -54,7 +54,7 @@ def main() -> None:
                 f"{recalls.mean():.1f}",
                 f"{recalls.std(ddof=1):.1f}" if len(recalls) > 1 else "",
                 ", ".join(map(str, recalls)),
-                f"{target}: {common.verdict(recalls.mean() >= target)}" if target else "",
+                f"{target}: {runner.verdict(recalls.mean() >= target)}" if target else "",
             ]
             for pair, recalls, target in zip(
                 common.GARDENS_PAIRS, np.transpose(by_seed), targets, strict=True
@@ -64,4 +64,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main)
+    runner.run(main)

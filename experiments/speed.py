@@ -17,7 +17,7 @@ import transformers
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common
+from experiments import common, runner
 from mroi_jax.formats.sources import list_images
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
@@ -45,10 +45,10 @@ def time_localize(path: Path) -> None:
             "`transformers` forward pass, bfloat16": forward_pass(torch.bfloat16, 1, size),
         }
         times = common.time_in_turns(calls, turns=_TURNS.value, repeats=15)
-    common.print_table(["One image", "ms"], times.items())
+    runner.table(["One image", "ms"], times.items())
     localize, float32, _ = times.values()
     ratio = float32.median / localize.median
-    print(f"\n{ratio:.2f} times the float32 pass's speed; target 1: {common.verdict(ratio >= 1)}")
+    print(f"\n{ratio:.2f} times the float32 pass's speed; target 1: {runner.verdict(ratio >= 1)}")
 
 
 def time_build(folder: Path) -> None:
@@ -71,13 +71,13 @@ def time_build(folder: Path) -> None:
         "`transformers` forward pass, bfloat16, batch 8": as_many_passes(torch.bfloat16, 8),
     }
     times = common.time_in_turns(calls, turns=-(-_TURNS.value // 2), per=images)
-    common.print_table(
+    runner.table(
         [f"{images} images", "ms an image", "Images a second"],
         ([name, time, f"{1000 / time.median:.0f}"] for name, time in times.items()),
     )
     ours, *float32, _ = (time.median for time in times.values())
     ratio = min(float32) / ours
-    print(f"\n{ratio:.2f} times the best float32 pass; target 2: {common.verdict(ratio >= 2)}")
+    print(f"\n{ratio:.2f} times the best float32 pass; target 2: {runner.verdict(ratio >= 2)}")
 
 
 def time_start(path: Path) -> None:
@@ -93,9 +93,9 @@ def time_start(path: Path) -> None:
         for name, words in commands.items()
     }
     times = common.time_in_turns(calls, turns=_TURNS.value, per=1000)
-    common.print_table(["Whole process", "Seconds"], times.items())
+    runner.table(["Whole process", "Seconds"], times.items())
     query, bare = (time.median for time in times.values())
-    print(f"\nTarget {4 * bare + 2:.2f} seconds: {common.verdict(query <= 4 * bare + 2)}")
+    print(f"\nTarget {4 * bare + 2:.2f} seconds: {runner.verdict(query <= 4 * bare + 2)}")
 
 
 def measure_size(path: Path) -> None:
@@ -106,11 +106,11 @@ def measure_size(path: Path) -> None:
                 places.add(common.gardens(traverse))
             sizes.append(path.stat().st_size)
             counts.append(len(places))
-    common.print_table(["Places", "Bytes"], zip(counts, sizes, strict=True))
+    runner.table(["Places", "Bytes"], zip(counts, sizes, strict=True))
     worst = (np.diff(sizes) / np.diff(counts)).max()
     print(
         f"\nAt most {worst:.0f} bytes a further place; "
-        f"target {MAX_BYTES_A_PLACE}: {common.verdict(worst <= MAX_BYTES_A_PLACE)}"
+        f"target {MAX_BYTES_A_PLACE}: {runner.verdict(worst <= MAX_BYTES_A_PLACE)}"
     )
 
 
@@ -126,4 +126,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main, "torch", "transformers")
+    runner.run(main, "torch", "transformers")

@@ -16,7 +16,7 @@ from absl import flags
 from PIL import Image
 
 import mroi_jax as mroi
-from experiments import common
+from experiments import common, runner
 from mroi_jax.extraction.batching import joined
 from mroi_jax.formats.images import resize_array
 
@@ -51,8 +51,8 @@ class Case:
                 yield mapped, queries[is_far] if self.is_route else queries
 
     def rank(self, recipe: mroi.Recipe, mapped: np.ndarray, queries: np.ndarray) -> mroi.Ranking:
-        places = mroi.DeviceMap.from_features(recipe, common.take(self.places, mapped))
-        ranking = mroi.rank_places(recipe, places, common.take(self.queries, queries))
+        places = mroi.DeviceMap.from_features(recipe, self.places[mapped])
+        ranking = mroi.rank_places(recipe, places, self.queries[queries])
         return jax.tree.map(lambda field: np.asarray(field)[:, 0], ranking)
 
     def new_places(self, recipe: mroi.Recipe, size: int | None = None) -> mroi.Ranking:
@@ -122,7 +122,7 @@ def main() -> None:
     print(f"Fitted, and used below: background_prior {prior}, threshold {threshold}")
     recipe = mroi.get_recipe(recipe, background_prior=prior, threshold=threshold)
     sizes = (None, *SMALL_MAPS[::-1])
-    common.print_table(
+    runner.table(
         ["Map / queries", "Known: accepted and right", "New: accepted"]
         + [f"New, map of {size}" for size in sizes[1:]],
         (
@@ -135,4 +135,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    common.run(main)
+    runner.run(main)

@@ -1,0 +1,115 @@
+"""Runs an experiment, and records its tables and plots with the settings that made them.
+
+In `--output`, NAME.md gets the tables, NAME.json the same with all flags and versions, and
+NAME*.png the plots.
+"""
+
+import importlib.metadata
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+from absl import app, flags, logging
+
+from mroi_jax import MroiError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OUTPUT = flags.DEFINE_string("output", "results", "The folder for tables, plots and JSON.")
+QUICK = flags.DEFINE_bool("quick", False, "Run a small part, to check that the script works.")
+
+_PACKAGES = ("mroi-jax", "jax", "jaxlib", "flax", "numpy")
+
+_tables: list[dict[str, Any]] = []
+_markdown: list[str] = []
+
+
+def say(text: str) -> None:
+    """Prints a paragraph, and keeps it for the Markdown file."""
+    _markdown.append(text)
+    print(f"{text}\n", flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Prints and records a table. The JSON keeps floats whole; the text rounds them."""
+    rows = list(rows)
+    _tables.append({"title": title, "columns": list(header), "rows": rows})
+    if title:
+        say(title)
+    lines = (header, ["---"] * len(header), *rows)
+    say("\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines))
+
+
+def figure(rows: int = 1, columns: int = 1, size: float = 4) -> tuple["Figure", list[Any]]:
+    """A figure and its axes, row by row."""
+    from matplotlib.figure import Figure
+
+    drawn = Figure(figsize=(1.2 * size * columns, size * rows), layout="constrained")
+    return drawn, list(drawn.subplots(rows, columns, squeeze=False).flat)
+
+
+def path(ending: str) -> Path:
+    """Where this experiment's file with that ending goes."""
+    return Path(OUTPUT.value, Path(sys.argv[0]).stem + ending)
+
+
+def save(drawn: "Figure") -> None:
+    drawn.savefig(path(".png"), dpi=120)
+
+
+def verdict(is_met: object) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def run(main: Callable[[], None], *packages: str) -> None:
+    """Parses the flags and calls `main`. `packages` are peers whose versions matter."""
+
+    def recorded(argv: list[str]) -> None:
+        if argv[1:]:
+            raise app.UsageError(f"unexpected argument {argv[1]}")
+        versions = {"python": platform.python_version()}
+        versions |= {name: _version(name) for name in (*_PACKAGES, *packages)}
+        device = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores"
+        say(", ".join([device, *(f"{name} {version}" for name, version in versions.items())]))
+        if QUICK.value:
+            say("Quick mode: these figures show only that the script runs.")
+        try:
+            Path(OUTPUT.value).mkdir(parents=True, exist_ok=True)
+            main()
+        except (MroiError, OSError) as error:
+            sys.exit(f"{Path(argv[0]).stem}: {error}")
+        facts = {"device": device, "versions": versions, "settings": _settings(), "tables": _tables}
+        path(".json").write_text(json.dumps(facts, indent=1, default=_plain), encoding="utf-8")
+        path(".md").write_text("\n\n".join(_markdown) + "\n", encoding="utf-8")
+
+    flags.override_value(logging.VERBOSITY, logging.WARNING)
+    app.run(recorded)
+
+
+def _version(package: str) -> str:
+    return next((x.version for x in importlib.metadata.distributions(name=package)), "unknown")
+
+
+def _settings() -> dict[str, object]:
+    return {
+        flag.name: flag.value
+        for module, defined in flags.FLAGS.flags_by_module_dict().items()
+        if module == sys.argv[0] or module.startswith("experiments")
+        for flag in defined
+    }
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return "" if value is None else str(value)
+
+
+def _plain(value: Any) -> object:
+    return value.item() if hasattr(value, "item") else getattr(value, "__dict__", str(value))

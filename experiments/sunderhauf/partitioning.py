@@ -1,0 +1,159 @@
+"""Figure 10: search with and without semantic partitioning.
+
+python -m experiments.sunderhauf.partitioning [--recipe NAME] [--layer fc7]
+
+The classifier is trained on every second photo of --scenes. The map holds the others and a route.
+Queries are those photos shifted and darkened, and the route's second traverse.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+from absl import flags
+from PIL import Image
+
+import mroi_jax as mroi
+from experiments import common, routes, runner
+from experiments.synthetic import open_synthetic_map
+from mroi_jax.formats.sources import list_images
+from mroi_jax.mapping.layout import record_dtype
+from mroi_jax.mapping.ranking import ranking_length
+from mroi_jax.mapping.search import Search
+
+_SCENES = flags.DEFINE_string("scenes", None, "Folders named by class; by default, --data's.")
+_LAYER = flags.DEFINE_string("layer", None, "The classifier's; by default, the recipe's last.")
+_THRESHOLDS = flags.DEFINE_list("thresholds", "0.03,0.1,0.3", "The values of θ to try.")
+_PLACES = flags.DEFINE_integer("places", 100_000, "In the synthetic map that is timed.")
+flags.set_default(common.RECIPE, "lsh-conv3")
+
+SHIFT = 0.1  # Of the width.
+BRIGHTNESS = 0.5
+_MOST_BYTES = 2 * 10**9
+
+
+def split_scenes(folder: Path) -> None:
+    """Fills `train`, `scenes` for the map, and `views` of the latter under the same names."""
+    files = list_images(_SCENES.value or Path(common.DATA.value, "scenes"))
+    for name, members in itertools.groupby(files, lambda file: file.name.split("/")[1]):
+        for part in ("train", "scenes", "views"):
+            (folder / part / name).mkdir(parents=True)
+        for number, file in enumerate(list(members)[: 8 if runner.QUICK.value else None]):
+            if number % 2:
+                (folder / "train" / name / f"{number}.jpg").symlink_to(file.path)
+                continue
+            (folder / "scenes" / name / f"{number}.jpg").symlink_to(file.path)
+            pixels = np.asarray(Image.open(file.path).convert("RGB"))
+            view = pixels[:, round(SHIFT * pixels.shape[1]) :] * BRIGHTNESS
+            Image.fromarray(view.astype(np.uint8)).save(folder / "views" / name / f"{number}.jpg")
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """Recall@1 in percent and the mean comparisons a query, for the views and for the route."""
+
+    scene_recall: float
+    scene_comparisons: float
+    route_recall: float
+    route_comparisons: float
+    route_curve: mroi.Curve
+
+
+def measure(extractor: mroi.Extractor, folder: Path, pair: routes.Pair) -> Outcome:
+    with mroi.PlaceMap.create(folder / "map.mroi", extractor, overwrite=True) as places:
+        pair.add_to(places)
+        truth = pair.truth(places)
+        places.add(folder / "scenes")
+        answers = list(places.query(folder / "views"))
+        found = [best.place == name.replace("views", "scenes", 1) for name, (best,) in answers]
+        compared = places.comparisons
+        route = list(pair.answers(places, top_k=2))
+        right = [best.place in truth and truth[best.place](name) for name, (best, _) in route]
+        first, second = np.array([[match.score for match in matches] for _, matches in route]).T
+        return Outcome(
+            100 * float(np.mean(found)),
+            compared / len(answers),
+            100 * float(np.mean(right)),
+            (places.comparisons - compared) / len(route),
+            mroi.ratio_test(best_scores=first, second_scores=second, is_right=right),
+        )
+
+
+def time_search(extractor: mroi.Extractor, folder: Path) -> None:
+    """Both maps hold the same codes: the scenes', repeated with some bits changed."""
+    recipe = extractor.recipe
+    features, queries = (
+        common.describe(extractor, common.read_frames(folder / part, recipe.image_size))
+        for part in ("scenes", "views")
+    )
+    count = 2000 if runner.QUICK.value else _PLACES.value
+    count = min(count, _MOST_BYTES // record_dtype(recipe).itemsize)
+    rows = np.linspace(0, queries.images - 1, 32).astype(int)
+
+    def search_all(search: Search, queries: mroi.Features) -> None:
+        for row in rows:
+            search.rank(queries[row : row + 1], ranking_length(recipe, 1))
+
+    with contextlib.closing(open_synthetic_map(folder / "big", extractor, features, count)) as store:
+        whole = dataclasses.replace(queries, scenes=None)
+        calls = {
+            "Everything": functools.partial(search_all, Search(store), whole),
+            "Partitioned": functools.partial(search_all, Search(store), queries),
+        }
+        times = common.time_in_turns(calls, turns=1 if runner.QUICK.value else 9, per=len(rows))
+    runner.table(
+        ["Search", "ms a query", "Times as fast"],
+        [[name, time, times["Everything"].median / time.median] for name, time in times.items()],
+        f"Wall time of the search among {count:,} synthetic places, at θ = 0.1",
+    )
+
+
+def main() -> None:
+    name, pair = common.RECIPE.value, routes.pairs(default=common.GARDENS_PAIRS[1:2])[0]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        split_scenes(folder)
+        trained = mroi.train_scene_classifier(
+            folder / "classifier",
+            folder / "train",
+            name,
+            layer=_LAYER.value,
+            weights=common.weights_for(name),
+        )
+        runner.say(
+            f"{name}, with a classifier on {trained.classifier.layer}: "
+            f"{trained.accuracy:.1%} right in cross-validation."
+        )
+        load = functools.partial(common.load, name, scene_classifier=trained.classifier)
+        extractors = {"Everything": common.load(name)}
+        for threshold in ["0.1"] if runner.QUICK.value else _THRESHOLDS.value:
+            extractors[f"θ = {threshold}"] = load(scene_threshold=float(threshold))
+        extractors["θ = 0.1, top class"] = load(scene_search="top")
+        outcomes = {label: measure(x, folder, pair) for label, x in extractors.items()}
+        report(outcomes, pair)
+        time_search(load(), folder)
+
+
+def report(outcomes: dict[str, Outcome], pair: routes.Pair) -> None:
+    plain = outcomes["Everything"]
+    rows = []
+    drawn, (axes,) = runner.figure()
+    for label, x in outcomes.items():
+        fewer = plain.scene_comparisons / x.scene_comparisons
+        is_met = fewer >= 4 and plain.scene_recall - x.scene_recall <= 2
+        route = [x.route_recall, plain.route_comparisons / x.route_comparisons]
+        target = None if x is plain else runner.verdict(is_met)
+        rows.append([label, x.scene_recall, fewer, target, *route, x.route_curve.best_f1])
+        routes.draw_curve(axes, x.route_curve, label, pair.name)
+    header = ["Scenes: Recall@1", "Times fewer comparisons", "4 times, for at most 2 points"]
+    runner.table(["Search", *header, "Route: Recall@1", "Times fewer", "Best F1"], rows, pair.name)
+    runner.save(drawn)
+
+
+if __name__ == "__main__":
+    runner.run(main)

@@ -1,0 +1,39 @@
+"""Large maps for timing, made from real codes so that many places are near misses."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+import mroi_jax as mroi
+from mroi_jax.mapping.database import create_database
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.store import Store
+
+_PLACES_A_COMMIT = 2048
+
+
+def open_synthetic_map(
+    path: Path, extractor: mroi.Extractor, features: mroi.Features, count: int
+) -> Store:
+    """Writes `count` places: `features` over and over, after the first time with noise."""
+    create_database(path, Header.of(extractor), finished=True)
+    store, random = Store(path), np.random.default_rng(0)
+    for start in range(0, count, _PLACES_A_COMMIT):
+        ids = np.arange(start, min(start + _PLACES_A_COMMIT, count))
+        batch = features[ids % features.images]
+        noisy = {
+            name: _flip_bits(codes, ids >= features.images, random)
+            for name in ("global_code", "landmark_codes")
+            if (codes := getattr(batch, name)) is not None
+        }
+        places = [mroi.Place(f"synthetic/{place_id}", b"") for place_id in ids]
+        store.append(places, dataclasses.replace(batch, **noisy))
+    return store
+
+
+def _flip_bits(codes: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Changes an eighth of the bits in some rows."""
+    noise = random.integers(2**32, size=(3, *codes[rows].shape), dtype=np.uint32)
+    codes[rows] ^= np.bitwise_and.reduce(noise)
+    return codes

@@ -1,0 +1,48 @@
+"""The catalogue of data sets that the experiments can download."""
+
+import re
+import tempfile
+import zipfile
+from pathlib import Path
+
+from mroi_jax.errors import MroiError
+from mroi_jax.pretrained.downloads import Download, cache_folder
+
+GARDENS_POINT = Download(
+    "https://www.tu-chemnitz.de/etit/proaut/datasets/GardensPoint_Walking.zip",
+    "CC BY 4.0, Arren Glover, Queensland University of Technology",
+)
+GARDENS_POINT_FRAMES = 600
+
+_FRAME = re.compile(r"(?:.*/)?((?:day_left|day_right|night_right)/Image\d{3}\.jpg)")
+
+
+def fetch_gardens_point() -> Path:
+    """The folder that holds the three traverses, downloaded on first use."""
+    folder = cache_folder() / "data" / "gardens_point"
+    if folder.is_dir():
+        return folder
+    archive = GARDENS_POINT.fetch("--data")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        try:
+            _unpack(archive, Path(scratch, folder.name))
+        except zipfile.BadZipFile as error:
+            archive.unlink()  # No digest is published, so only this shows a bad download.
+            raise MroiError(
+                f"{GARDENS_POINT.url} did not serve Gardens Point ({error}); get it from "
+                "https://zenodo.org/record/4590133 and pass --data"
+            ) from error
+        Path(scratch, folder.name).rename(folder)
+    archive.unlink()
+    return folder
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as members:
+        frames = {match[1]: name for name in members.namelist() if (match := _FRAME.fullmatch(name))}
+        if len(frames) != GARDENS_POINT_FRAMES:
+            raise zipfile.BadZipFile(f"it holds {len(frames)} of {GARDENS_POINT_FRAMES} frames")
+        for frame, name in frames.items():
+            (folder / frame).parent.mkdir(parents=True, exist_ok=True)
+            (folder / frame).write_bytes(members.read(name))
