@@ -5,9 +5,9 @@ python -m experiments.hou_accuracy --map day_right --queries night_right --toler
 It writes the precision-recall curves, and pictures of matched landmarks, to --output.
 """
 
-import dataclasses
 import itertools
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,6 @@ from PIL import Image
 
 import mroi_jax as mroi
 from experiments import common
-from mroi_jax.evaluation.ground_truth import FrameTolerance
 from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
@@ -31,40 +30,36 @@ _OUTPUT = flags.DEFINE_string("output", "results", "The folder for the figures."
 PAIRS_SHOWN = 3
 
 
-@dataclasses.dataclass(frozen=True)
-class Answer:
-    query: str
-    match: mroi.Match
-    is_right: bool
-
-
-def localize(extractor: mroi.Extractor) -> list[Answer]:
-    names = [[file.name for file in list_images(flag.value)] for flag in (_QUERIES, _MAP)]
-    truth = FrameTolerance(names[0], names[1], _TOLERANCE.value)
+def localize(extractor: mroi.Extractor) -> Sequence[mroi.Outcome]:
     with (
         tempfile.TemporaryDirectory() as folder,
         mroi.PlaceMap.create(Path(folder, "map.mroi"), extractor) as places,
     ):
         places.add(_MAP.value, progress=True)
-        answers = places.query(_QUERIES.value, progress=True)
-        return [
-            Answer(query, best, truth.is_right(query, best.place)) for query, (best,) in answers
-        ]
+        result = mroi.evaluate(places, _QUERIES.value, tolerance=_TOLERANCE.value, progress=True)
+    return result.outcomes
 
 
-def draw_landmarks(extractor: mroi.Extractor, answers: list[Answer], path: Path) -> None:
+def hous_curve(outcomes: Sequence[mroi.Outcome]) -> mroi.Curve:
+    """The paper sweeps the score, where `mroi eval` sweeps the confidence."""
+    scores = [x.best.score if x.best else -np.inf for x in outcomes]
+    is_right = [x.verdict is mroi.Verdict.RIGHT for x in outcomes]
+    return mroi.precision_recall(scores, is_right, definition="right_matches")
+
+
+def draw_landmarks(extractor: mroi.Extractor, outcomes: Sequence[mroi.Outcome], path: Path) -> None:
     """Right matches from evenly spaced parts of the route, not the best ones."""
     paths = [
         {file.name: file.path for file in list_images(flag.value)} for flag in (_QUERIES, _MAP)
     ]
-    right = [answer for answer in answers if answer.is_right]
+    right = [(x.query, x.best.place) for x in outcomes if x.best and x.first_right_rank == 1]
     rows = []
-    for answer in right[:: max(len(right) // PAIRS_SHOWN, 1)][:PAIRS_SHOWN]:
-        files = (paths[0][answer.query], paths[1][answer.match.place])
+    for query_name, place_name in right[:: max(len(right) // PAIRS_SHOWN, 1)][:PAIRS_SHOWN]:
+        files = (paths[0][query_name], paths[1][place_name])
         query, place = (
             read_picture(file, extractor.recipe.image_size).pixels_rgb for file in files
         )
-        rows.append(draw_match(extractor, query, place, f"{answer.query} | {answer.match.place}"))
+        rows.append(draw_match(extractor, query, place, f"{query_name} | {place_name}"))
     if rows:
         Image.fromarray(np.vstack(rows)).save(path)
 
@@ -95,13 +90,9 @@ def main() -> None:
         for method in _METHODS.value:
             name = f"{method}-{network}"
             extractor = common.load(name)
-            answers = localize(extractor)
-            curves[name] = mroi.precision_recall(
-                [x.match.score for x in answers],
-                [x.is_right for x in answers],
-                definition="right_matches",
-            )
-            draw_landmarks(extractor, answers, output / f"landmarks_{name}.png")
+            outcomes = localize(extractor)
+            curves[name] = hous_curve(outcomes)
+            draw_landmarks(extractor, outcomes, output / f"landmarks_{name}.png")
             rows.append([name, *(f"{x:.1f}" for x in measures(curves[name]))])
         for first, second in itertools.combinations(_METHODS.value, 2):
             gap = measures(curves[f"{first}-{network}"]) - measures(curves[f"{second}-{network}"])

@@ -3,10 +3,13 @@
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.evaluation.curves import Curve
 from mroi_jax.evaluation.intervals import Estimate
-from mroi_jax.evaluation.judging import Evaluation, evaluate_by_frame
+from mroi_jax.evaluation.judging import evaluate, judge_answers
+from mroi_jax.evaluation.outcomes import Evaluation, Outcome
 from mroi_jax.evaluation.precision_recall import precision_recall, ratio_test
 from mroi_jax.evaluation.recall import recall_at
 from mroi_jax.evaluation.score_matrix import ScoreMatrix
+from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
+from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
@@ -39,23 +42,28 @@ __all__ = [
     "Evaluation",
     "Extractor",
     "Features",
+    "GroundTruth",
     "HammingIndex",
     "LandmarkPairs",
     "Match",
     "MroiError",
+    "Outcome",
     "Place",
     "PlaceMap",
     "Ranking",
     "Recipe",
     "ScoreMatrix",
     "UnreadableImageError",
+    "Verdict",
     "build_map",
+    "choose_ground_truth",
     "convert_caffe",
-    "evaluate_by_frame",
+    "evaluate",
     "fuse_layers",
     "gaussian_matrix",
     "get_recipe",
     "hamming_distances",
+    "judge_answers",
     "l2_normalize",
     "load_caffe_model",
     "load_extractor",

@@ -13,12 +13,12 @@ from PIL import Image
 from mroi_jax.atomic import replacing
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import say
-from mroi_jax.cli.evaluate import describe
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.ground_truth import FrameTolerance
-from mroi_jax.evaluation.judging import RECALL_RANKS, evaluate
+from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.evaluation.street import FRAME_SIZE, Street
+from mroi_jax.evaluation.summary import recall_lines
+from mroi_jax.evaluation.truth.base import Verdict
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.results import Match
@@ -49,20 +49,20 @@ def run(arguments: argparse.Namespace) -> int:
         say("Mapping the day and localizing the night...")
         with PlaceMap.create(folder / "street.mroi", extractor) as places:
             places.add(folder / "day")
-            answers = dict(places.query(folder / "night", max(RECALL_RANKS)))
-            truth = FrameTolerance(list(answers), [place.name for place in places.places()], 0)
+            result = evaluate(places, folder / "night", tolerance=0)
 
         rows = []
-        for query in list(answers)[:: _PLACES // _PAIRS_SHOWN]:
-            best = answers[query][0]
+        for outcome in result.outcomes[:: _PLACES // _PAIRS_SHOWN]:
+            query, best = outcome.query, outcome.best
+            assert best is not None  # A tolerance ignores no place.
             pair = [read_picture(folder / name, FRAME_SIZE) for name in (query, best.place)]
-            caption = _caption(query, best, truth.is_right(query, best.place))
+            caption = _caption(query, best, outcome.verdict)
             rows.append(draw_match(extractor, pair[0].pixels_rgb, pair[1].pixels_rgb, caption))
         Image.fromarray(np.vstack(rows)).save(draft, format="PNG")
 
     command = _own_command()
     print("This street is synthetic: its figures say that the pipeline runs, not how well.")
-    print(describe(evaluate(answers.items(), truth)))
+    print(*recall_lines(result), sep="\n")
     print(f"A picture of the matches is in {arguments.output}")
     print("\nNow with your own photos:")
     print(f"  {command} build places.mroi FOLDER_OF_KNOWN_PLACES{_flags(arguments)}")
@@ -78,9 +78,9 @@ def _save_street(folder: Path) -> None:
             Image.fromarray(frame).save(folder / traverse / f"{number:02}.jpg", quality=90)
 
 
-def _caption(query: str, match: Match, is_right: bool) -> str:
-    verdict = f"{'right' if is_right else 'wrong'}, {'' if match.accepted else 'not '}accepted"
-    return f"Synthetic {query} matches {match.place}: {verdict}, confidence {match.confidence:.2f}"
+def _caption(query: str, match: Match, verdict: Verdict) -> str:
+    fate = f"{verdict}, {'' if match.accepted else 'not '}accepted"
+    return f"Synthetic {query} matches {match.place}: {fate}, confidence {match.confidence:.2f}"
 
 
 def _own_command() -> str:

@@ -1,13 +1,14 @@
-"""Measure Recall@N on images whose right places are known."""
+"""Measure Recall@N and precision on images whose right places are known."""
 
 import argparse
-import dataclasses
 import json
+from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
-from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.judging import Evaluation, evaluate_by_frame
+from mroi_jax.evaluation.judging import evaluate
+from mroi_jax.evaluation.summary import to_json, to_text
+from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
 from mroi_jax.mapping.place_map import PlaceMap
 
 
@@ -15,38 +16,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     shared.add_sources(parser, count=1)
     shared.add_weights(parser)
-    parser.add_argument(
+    rule = parser.add_mutually_exclusive_group()
+    rule.add_argument(
         "--tolerance",
         metavar="FRAMES",
         type=int,
         help="a place is right if the number in its name is this close to the query's",
     )
+    rule.add_argument(
+        "--radius",
+        metavar="METRES",
+        type=float,
+        help=f"a place is right if it is this near (with positions, {DEFAULT_RADIUS:g} by default)",
+    )
+    rule.add_argument(
+        "--ground_truth",
+        metavar="FILE",
+        type=Path,
+        help="a .csv of query,place, VPR-Bench's .npy, an .npz with GThard, or RTAB-Map's .bmp",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.tolerance is None:
-        raise MroiError(
-            "eval needs ground truth; pass --tolerance FRAMES to pair frames by the number in "
-            "their names"
-        )
     left_out = LeftOut()
     with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
-        result = evaluate_by_frame(
-            places, arguments.sources[0], arguments.tolerance, on_unreadable=left_out, progress=True
+        result = evaluate(
+            places,
+            arguments.sources,
+            tolerance=arguments.tolerance,
+            radius=arguments.radius,
+            ground_truth=arguments.ground_truth,
+            on_unreadable=left_out,
+            progress=True,
         )
-    print(json.dumps(dataclasses.asdict(result), indent=2) if arguments.json else describe(result))
+    print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
     return left_out.exit_status
-
-
-def describe(result: Evaluation) -> str:
-    lines = [f"Queries: {result.queries:,} ({result.rule})"]
-    mapped = result.queries - result.unmapped_queries
-    for rank, recall in result.recall_percent.items():
-        lines.append(f"{f'Recall@{rank}:':<10} {recall:5.1f}%")
-        if result.unmapped_queries and mapped:
-            lines[-1] += f" ({recall * result.queries / mapped:.1f}% of those in the map)"
-    if result.unmapped_queries:
-        lines.append(f"Not in the map, and counted as misses: {result.unmapped_queries:,}")
-    lines.append(f"Accepted: {result.accepted_right:,} right, {result.accepted_wrong:,} wrong")
-    return "\n".join(lines)

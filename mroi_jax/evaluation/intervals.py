@@ -27,7 +27,7 @@ def block_bootstrap(
     counts in place of a resample, a curve is sorted once and not once for each.
     """
     values = figures(np.ones(queries, int))
-    resampled = [figures(counts) for counts in _resamples(queries, seed)]
+    resampled = np.array([figures(counts) for counts in _resamples(queries, seed)])
     lows, highs = np.percentile(resampled, [2.5, 97.5], axis=0)
     return [
         Estimate(float(value), float(min(low, value)), float(max(high, value)))

@@ -1,69 +1,95 @@
-"""Recall@N, and how often accepted answers are right."""
+"""Localizes queries and judges the answers as they stream in."""
 
 import dataclasses
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.ground_truth import FrameTolerance
+from mroi_jax.evaluation.copies import copies_in_map
+from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
+from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
+from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, list_images
 from mroi_jax.mapping.place_map import PlaceMap
 
-RECALL_RANKS = (1, 5, 10, 20)
+# A walk against its own map ignores nearly every place, and ranking them all is quadratic.
+MOST_MATCHES = 400
 
 
-@dataclasses.dataclass(frozen=True)
-class Evaluation:
-    """The outcome of a set of queries.
-
-    Attributes:
-        rule: What counted as right.
-        queries: How many were answered.
-        unmapped_queries: How many of them have no right place in the map. They count as misses.
-        recall_percent: For each N, the share of all queries with a right place in the first N.
-        accepted_right: The best matches that were accepted and right.
-        accepted_wrong: The best matches that were accepted but wrong.
-    """
-
-    rule: str
-    queries: int
-    unmapped_queries: int
-    recall_percent: dict[int, float]
-    accepted_right: int
-    accepted_wrong: int
-
-
-def evaluate(answers: Iterable[tuple[str, list[Match]]], truth: FrameTolerance) -> Evaluation:
-    """Scores answers as they stream in. Each needs its best `max(RECALL_RANKS)` matches."""
-    queries = unmapped = accepted_right = accepted_wrong = 0
-    found = dict.fromkeys(RECALL_RANKS, 0)
-    for query, matches in answers:
-        right = [truth.is_right(query, match.place) for match in matches]
-        queries += 1
-        unmapped += not truth.has_right_place(query)
-        for rank in found:
-            found[rank] += any(right[:rank])
-        if matches and matches[0].accepted:
-            accepted_right += right[0]
-            accepted_wrong += not right[0]
-    if not queries:
-        raise MroiError("no query could be read, so there is nothing to evaluate; check the source")
-    recall = {rank: 100 * count / queries for rank, count in found.items()}
-    return Evaluation(truth.rule, queries, unmapped, recall, accepted_right, accepted_wrong)
-
-
-def evaluate_by_frame(
+def evaluate(
     places: PlaceMap,
-    source: Source,
-    tolerance: int,
+    source: Source | Iterable[Source],
     *,
+    tolerance: int | None = None,
+    radius: float | None = None,
+    ground_truth: str | os.PathLike[str] | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
 ) -> Evaluation:
-    """Localizes a source's images, and judges them by the frame numbers in the names."""
-    queries = [image.name for image in list_images(source)]
-    truth = FrameTolerance(queries, [place.name for place in places.places()], tolerance)
-    top_k = max(RECALL_RANKS)
-    answers = places.query(source, top_k, on_unreadable=on_unreadable, progress=progress)
-    return evaluate(answers, truth)
+    """Localizes a source's images, and judges the answers by one rule.
+
+    Args:
+        tolerance: A place is right if the number in its name is this close to the query's.
+        radius: A place is right within this many metres. With positions, 25 is the default rule.
+        ground_truth: A file of pairs: .csv, .npy (VPR-Bench), .npz (GThard) or .bmp (RTAB-Map).
+    """
+    sources = [source] if isinstance(source, str | os.PathLike) else list(source)
+    queries, known = list_images(sources), places.places()
+    truth = choose_ground_truth(
+        queries=queries, places=known, tolerance=tolerance, radius=radius, ground_truth=ground_truth
+    )
+    needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
+    top_k = min(needed, MOST_MATCHES)
+    answers = places.query(sources, top_k, on_unreadable=on_unreadable, progress=progress)
+    result = judge_answers(answers, truth, copies=copies_in_map(queries, known))
+    notes = list(result.notes)
+    if top_k < needed:
+        notes.append(f"Only {top_k} matches a query were judged, so ignored ones may hide others")
+    judged = {outcome.query for outcome in result.outcomes}.union(truth.unjudged)
+    unread = [query.name for query in queries if query.name not in judged]
+    notes += note_on("Unreadable queries, left out of every figure", unread)
+    return dataclasses.replace(result, notes=notes)
+
+
+def judge_answers(
+    answers: Iterable[tuple[str, list[Match]]],
+    truth: GroundTruth,
+    *,
+    copies: Mapping[str, str] | None = None,
+) -> Evaluation:
+    """Judges each named query's matches, best first. Recall@20 needs 20 that are not ignored.
+
+    `copies` gives, for the queries that are themselves in the map, their names there.
+    """
+    copies = copies or {}
+    outcomes = [
+        _outcome(query, matches, truth, copies.get(query))
+        for query, matches in answers
+        if query not in truth.unjudged
+    ]
+    if not outcomes:
+        raise MroiError("no query could be read, so there is nothing to evaluate; check the source")
+    in_map = [outcome.query for outcome in outcomes if outcome.copy_in_map]
+    unanswered = [outcome.query for outcome in outcomes if outcome.best is None]
+    notes = [
+        *truth.notes,
+        *note_on("Queries that are themselves in the map", in_map),
+        *note_on("Queries with no match but ignored ones, counted as misses", unanswered),
+    ]
+    return Evaluation(truth.rule, notes, outcomes)
+
+
+def _outcome(query: str, matches: list[Match], truth: GroundTruth, copy: str | None) -> Outcome:
+    verdicts = {match.place: truth.judge(query, match.place) for match in matches}
+    ranked = [match for match in matches if verdicts[match.place] is not Verdict.IGNORED]
+    rank = next((n for n, x in enumerate(ranked, 1) if verdicts[x.place] is Verdict.RIGHT), None)
+    return Outcome(
+        query,
+        best=ranked[0] if ranked else None,
+        second_score=ranked[1].score if len(ranked) > 1 else None,
+        first_right_rank=rank,
+        right_place=ranked[rank - 1].place if rank else truth.right_place(query),
+        copy_in_map=copy,
+    )

@@ -1,8 +1,11 @@
-import pytest
+import json
+import shutil
 
 import mroi_jax as mroi
-from mroi_jax.evaluation.ground_truth import FrameTolerance, frame_numbers
-from mroi_jax.evaluation.judging import evaluate
+from mroi_jax.evaluation.summary import to_json, to_text
+from mroi_jax.evaluation.truth.frames import FrameTolerance
+from mroi_jax.evaluation.truth.pairs import ListedPairs
+from tests.test_docs import run_examples
 
 
 def answer(query, *places, accepted=False):
@@ -16,36 +19,47 @@ def test_recall_counts_unmapped_queries_as_misses_and_includes_the_bounds():
         answer(30, 1, 2, 3, 4, 5, 30),
         answer(99, 30),
     ]
-    truth = FrameTolerance([name for name, _ in answers], [f"m/{n}.jpg" for n in range(31)], 2)
-    result = evaluate(answers, truth)
+    places = [f"m/{n}.jpg" for n in range(31)]
+    truth = FrameTolerance(queries=list(dict(answers)), places=places, tolerance=2)
+    result = mroi.judge_answers(iter(answers), truth)
     assert result.recall_percent == {1: 25, 5: 50, 10: 75, 20: 75}
     assert (result.unmapped_queries, result.accepted_right, result.accepted_wrong) == (1, 1, 1)
+    assert [(x.verdict, x.first_right_rank, x.right_place) for x in result.outcomes] == [
+        ("right", 1, "m/12.jpg"),
+        ("wrong", 3, "m/18.jpg"),
+        ("wrong", 6, "m/30.jpg"),
+        ("wrong", None, None),
+    ]
 
 
-@pytest.mark.parametrize(
-    ("names", "numbers"),
-    [
-        (["run2/Image007.jp2", "run2/Image010.jp2"], [7, 10]),
-        (["cam0_5_left2.png", "cam0_9_left2.png"], [5, 9]),
-        (["a/cam0_1.png", "a/cam0_2.png", "b/cam1_1.png", "b/cam1_3.png"], [1, 2, 1, 3]),
-        (["0042.jpg"], [42]),
-    ],
-)
-def test_the_frame_number_is_the_one_that_changes(names, numbers):
-    assert list(frame_numbers(names).values()) == numbers
+def test_the_five_query_vector_reaches_both_outputs():
+    truth = ListedPairs("my rule", {"0": ["a"], "1": ["a"], "2": ["b"], "3": ["a"]})
+    # The scores run against the confidence, which only the ratio test may notice.
+    answers = [
+        (str(n), [mroi.Match("a", 1 - x, x, False), mroi.Match("c", 0, 0, False)])
+        for n, x in enumerate([0.9, 0.8, 0.7, 0.6, 0.5])
+    ]
+    result = mroi.judge_answers(answers, truth)
+    output = json.loads(json.dumps(to_json(result), allow_nan=False))
+    assert output["recall"]["1"]["value"] == 3 / 5
+    assert output["recall_with_positive"]["1"]["value"] == 3 / 4
+    figures = [curve["recall_at_full_precision"]["value"] for curve in output["figures"].values()]
+    assert figures == [1 / 2, 2 / 3, 0]
+    assert output["figures"].keys() < output["definitions"].keys()
+    expected = ("my rule", "60.0%", "75.0%", "0.677", "0.903", *output["definitions"].values())
+    assert all(words in to_text(result) for words in expected)
 
 
-@pytest.mark.parametrize(
-    ("queries", "tolerance", "message"),
-    [
-        (["door.jpg"], 1, "no frame number"),
-        (["1_5.jpg", "2_6.jpg"], 1, "cannot tell"),
-        (["cam1_5.jpg"], 1, "cannot tell"),
-        (["1.jpg", "1 (2).jpg"], 1, "cannot tell"),
-        (["900.jpg"], 1, "no query's number"),
-        (["1.jpg"], -1, "0 or more"),
-    ],
-)
-def test_ground_truth_is_never_guessed(queries, tolerance, message):
-    with pytest.raises(mroi.MroiError, match=message):
-        FrameTolerance(queries, ["1.jpg", "2.jpg"], tolerance)
+def test_ignored_places_take_no_rank_and_make_no_decision():
+    right, ignored = ({f"q/{n}.jpg": [place] for n in (1, 2)} for place in ("m/1.jpg", "m/2.jpg"))
+    answers = [answer(1, 2, 1), answer(2, 2, accepted=True)]
+    result = mroi.judge_answers(answers, ListedPairs("", right, ignored))
+    assert [x.verdict for x in result.outcomes] == ["right", "ignored"]
+    curve = result.curves["positives"]
+    assert (curve.recall[-1], curve.precision[-1], result.accepted_wrong) == (0.5, 1, 0)
+
+
+def test_the_manuals_examples(street, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
+    run_examples("docs/evaluation.md")
+    assert "Estimate(value=1.0" in capsys.readouterr().out.splitlines()[0]

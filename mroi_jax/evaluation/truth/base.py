@@ -1,0 +1,45 @@
+"""What every kind of ground truth can say."""
+
+import abc
+import enum
+from collections.abc import Collection, Sequence
+
+
+class Verdict(enum.StrEnum):
+    """What a place is, as an answer to a query. An ignored place takes no rank."""
+
+    RIGHT = "right"
+    WRONG = "wrong"
+    IGNORED = "ignored"
+
+
+class GroundTruth(abc.ABC):
+    """Judges pairs of a query and a place, by their names.
+
+    Attributes:
+        rule: What counts as right, in words.
+        notes: What a reader of the figures should know, such as entries that were dropped.
+        unjudged: The queries of which it knows nothing. They stay out of every figure.
+        most_ignored: No query has more ignored places than this.
+    """
+
+    rule: str
+    notes: Sequence[str] = ()
+    unjudged: Collection[str] = ()
+    most_ignored: int = 0
+
+    @abc.abstractmethod
+    def judge(self, query: str, place: str) -> Verdict:
+        """Whether the place is a right answer to the query."""
+
+    @abc.abstractmethod
+    def right_place(self, query: str) -> str | None:
+        """One right place in the map, or None if there is none."""
+
+    def has_positive(self, query: str) -> bool:
+        return self.right_place(query) is not None
+
+
+def note_on(what: str, examples: Collection[object]) -> list[str]:
+    """A note with a count and the first example, or no note if there is none."""
+    return [f"{what}: {len(examples):,}, such as {next(iter(examples))}"] if examples else []
