@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import datetime
 import hashlib
 import io
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from jaxtyping import UInt8
 from PIL import ExifTags, Image
 
 from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.formats.exif import gps_position, time_taken
+from mroi_jax.formats.positions import Geographic
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
 # What makes the stored pixels upright, by EXIF orientation.
@@ -29,15 +30,16 @@ _UPRIGHT = {
 }
 # A JPEG decodes quicker at 1/2, 1/4 or 1/8 scale. Keeping this many times the final size leaves
 # the area filter enough pixels to give nearly the same result.
-_DECODE_MARGIN = 2
+DECODE_MARGIN = 2
 
 
 @dataclasses.dataclass(frozen=True)
 class Picture:
-    """An upright, resized image, with the digest of its source and the time it was taken."""
+    """An upright, resized image, with the digest, upright size and time of its source."""
 
     pixels_rgb: UInt8[np.ndarray, "height width 3"]
     digest: bytes
+    source_size: tuple[int, int]
     time: str | None = None
 
 
@@ -50,11 +52,25 @@ def read_picture(path: Path, size: tuple[int, int]) -> Picture:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
         exif = image.getexif()
         is_sideways = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        whole_size = image.size  # Drafting shrinks it.
         stored_height, stored_width = size[::-1] if is_sideways else size
-        image.draft(None, (stored_width * _DECODE_MARGIN, stored_height * _DECODE_MARGIN))
-        time = _time_taken(exif)
+        image.draft(None, (stored_width * DECODE_MARGIN, stored_height * DECODE_MARGIN))
+        time = time_taken(exif)
         pixels = _pixels(image)
-    return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), time)
+    # Pillow gives the size of a TIFF upright, and that of other formats as stored.
+    width, height = whole_size[::-1] if is_sideways and image.format != "TIFF" else whole_size
+    return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), (height, width), time)
+
+
+def read_tags(path: Path) -> tuple[Geographic | None, str | None]:
+    """Where and when an image was taken, from its header alone."""
+    # A damaged file is reported when it is decoded.
+    with contextlib.suppress(Exception), Image.open(path, formats=_FORMATS) as image:
+        # Asked for tags that are not in its header, a PNG decodes all its pixels.
+        if "exif" in image.info or image.format == "TIFF":
+            exif = image.getexif()
+            return gps_position(exif), time_taken(exif)
+    return None, None
 
 
 def file_digest(path: Path) -> bytes:
@@ -87,18 +103,6 @@ def _naming_failures(path: Path) -> Iterator[None]:
         raise UnreadableImageError(
             f"cannot read {path} ({cause}); replace, convert or remove it"
         ) from error
-
-
-def _time_taken(exif: Image.Exif) -> str | None:
-    """ISO 8601 local time, with its offset from UTC if the camera recorded one."""
-    tags = exif.get_ifd(ExifTags.IFD.Exif)
-    if not (stamp := tags.get(ExifTags.Base.DateTimeOriginal)):
-        return None
-    offset = str(tags.get(ExifTags.Base.OffsetTimeOriginal, "")).strip(" :\0")
-    try:
-        return datetime.datetime.fromisoformat(str(stamp).replace(":", "-", 2) + offset).isoformat()
-    except ValueError:  # Cameras whose clock was never set write zeros or blanks.
-        return None
 
 
 def _pixels(image: Image.Image) -> np.ndarray:

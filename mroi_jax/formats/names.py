@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 
 from mroi_jax.errors import MroiError
+from mroi_jax.formats.positions import Position, Utm, checked
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
@@ -14,6 +15,7 @@ VIDEO_SUFFIXES = frozenset(
 
 _Parts = tuple[str, ...]
 _FRAME_NAME = re.compile(r"(.*(\.\w+))#([0-9]{1,18})", re.DOTALL)
+_UTM_NAME = re.compile(r"@(-?\d+\.?\d*)@(-?\d+\.?\d*)@(?:0*(\d+)@([A-Za-z])@)?")
 
 
 def split_frame_name(name: str) -> tuple[str, int] | None:
@@ -26,6 +28,14 @@ def traverse_of(name: str) -> str:
     """The video or the folder in a place's name, which names its traverse."""
     frame = split_frame_name(name)
     return frame[0] if frame else name.rpartition("/")[0]
+
+
+def utm_position(file_name: str) -> Position | None:
+    """The position in a file name such as "@0500123.45@6958000.10@56@J@...", if it is one."""
+    if not (found := _UTM_NAME.match(file_name)):
+        return None
+    easting, northing, number, band = found.groups("")
+    return checked(Utm(float(easting), float(northing), number + band.upper()), file_name)
 
 
 class NameMatcher:

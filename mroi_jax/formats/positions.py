@@ -1,12 +1,11 @@
 """Where a place is, in one of three coordinate frames, and how far it is from another."""
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import utm
+import utm  # type: ignore[import-untyped]
 from jaxtyping import Float64
 
 from mroi_jax.errors import MroiError
@@ -41,6 +40,7 @@ FRAMES: dict[str, type[Position]] = {"wgs84": Geographic, "utm": Utm, "local": L
 
 _FRAME_OF = {kind: frame for frame, kind in FRAMES.items()}
 _ZONE = re.compile(r"([1-9]|[1-5][0-9]|60)[C-HJ-NP-X]")
+_FARTHEST = 1e9  # Metres.
 _EQUATOR_RADIUS = 6_378_137.0
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
 
@@ -65,21 +65,30 @@ def common_frame(positions: Iterable[Position | None]) -> str | None:
     return frames[0] if frames else None
 
 
-def checked(position: Position) -> Position:
-    """Returns the position if it can exist."""
+def checked(position: Position, where: str = "") -> Position:
+    """Returns the position if it can exist. If not, raises an error that starts with `where`."""
     frame_of(position)
-    if not all(math.isfinite(value) for value in position if not isinstance(value, str)):
-        raise MroiError(f"{position} is not finite; correct it")
+    if fault := _fault(position):
+        raise MroiError(f"{where}: {fault}" if where else fault)
+    return position
+
+
+def _fault(position: Position) -> str | None:
+    if not all(abs(value) < _FARTHEST for value in position if not isinstance(value, str)):
+        return f"{position} is out of range; correct it"
     if isinstance(position, Geographic) and (abs(position[0]) > 90 or abs(position[1]) > 180):
-        raise MroiError(
+        return (
             f"latitude {position.latitude:g}, longitude {position.longitude:g} is out of range; "
             "give degrees within ±90 and ±180, and check that the two are not swapped"
         )
     if isinstance(position, Utm) and position.zone and not _ZONE.fullmatch(position.zone):
-        raise MroiError(
-            f"{position.zone!r} is not a UTM zone; write its number and latitude band, as in 56J"
+        return f"{position.zone!r} is not a UTM zone; write its number and band, as in 56J"
+    if isinstance(position, Utm) and position.zone[-1:] == "S" and not 35e5 < position[1] < 45e5:
+        return (
+            f"the S of zone {position.zone} is the band from 32° to 40° north, but the northing "
+            "lies elsewhere; for the southern hemisphere write a band from C to M"
         )
-    return position
+    return None
 
 
 def to_metres(positions: Sequence[Position]) -> Float64[np.ndarray, "positions 3"]:

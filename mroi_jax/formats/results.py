@@ -5,6 +5,11 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TextIO
 
+from mroi_jax.formats.positions import FRAMES, Geographic, Position
+
+DEGREE_DECIMALS = 8  # About a millimetre.
+
+_METRE_DECIMALS = 3
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -24,23 +29,36 @@ class Match:
     score: float
     confidence: float
     accepted: bool
-    position: tuple[float, ...] | None = None
+    position: Position | None = None
 
 
-def write_matches(answers: Iterable[tuple[str, list[Match]]], stream: TextIO) -> int:
-    """Writes one row for each match of each named query, as they arrive, and counts the queries."""
+Answers = Iterable[tuple[str, list[Match]]]  # Each query's name, and its matches from the best.
+
+
+def write_matches(answers: Answers, stream: TextIO, frame: str | None = None) -> int:
+    """Writes one row for each match of each named query, as they arrive, and counts the queries.
+
+    The map's coordinate `frame`, if it has one, adds the columns of its positions.
+    """
+    axes = FRAMES[frame]._fields if frame else ()
     writer = csv.writer(stream, lineterminator="\n")
     # Before Python 3.13, a carriage return is quoted only if it is part of the line terminator.
     quoting_writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(["query", "rank", "place", "score", "confidence", "accepted"])
+    writer.writerow(["query", "rank", "place", "score", "confidence", "accepted", *axes])
     queries = 0
     for query, matches in answers:
         queries += 1
         for rank, match in enumerate(matches, start=1):
             figures = (f"{match.score:.4f}", f"{match.confidence:.4f}", str(match.accepted).lower())
-            row = [_as_text(query), rank, _as_text(match.place), *figures]
+            position = _cells(match.position) if axes and match.position else [""] * len(axes)
+            row = [_as_text(query), rank, _as_text(match.place), *figures, *position]
             (quoting_writer if "\r" in query + match.place else writer).writerow(row)
     return queries
+
+
+def _cells(position: Position) -> list[str]:
+    decimals = DEGREE_DECIMALS if isinstance(position, Geographic) else _METRE_DECIMALS
+    return [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in position]
 
 
 def _as_text(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the images in the sources that a user names, and gives each its name as a place."""
+"""Finds the images and video frames in the sources that a user names, and names each."""
 
 import dataclasses
 import itertools
@@ -8,7 +8,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
+from mroi_jax.formats.image_file import ImageFile
+from mroi_jax.formats.names import VIDEO_SUFFIXES, utm_position
 from mroi_jax.formats.names import traverse_of as traverse_of
+from mroi_jax.formats.options import SourceOptions
+from mroi_jax.formats.placing import place_files
+from mroi_jax.formats.thinning import thin
+from mroi_jax.formats.video_index import list_frames
 
 Source = str | os.PathLike[str]
 
@@ -18,28 +24,25 @@ IMAGE_SUFFIXES = frozenset(
     | {".avif", ".heic", ".heif"}
 )
 
+_PLAIN = SourceOptions()
 
-@dataclasses.dataclass(frozen=True)
-class ImageFile:
-    """An image on disk.
 
-    Attributes:
-        path: Where it is, from the root.
-        name: Its path from the parent of the folder given, or its file name if given alone.
-        frame: Its number in its folder's order, or None if given alone.
+def list_images(
+    sources: Source | Iterable[Source], prefix: str = "", options: SourceOptions = _PLAIN
+) -> list[ImageFile]:
+    """Lists images, the frames of videos, and the contents of folders in natural order.
+
+    `prefix/` starts each name. A folder stands for its videos only if it holds no images, since
+    phones keep a short clip beside each live photo.
     """
-
-    path: Path
-    name: str
-    frame: int | None
-
-
-def list_images(sources: Source | Iterable[Source], prefix: str = "") -> list[ImageFile]:
-    """Lists images and the contents of folders, in natural order. `prefix/` starts each name."""
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not sources:
-        raise MroiError("no source was given; name an image or a folder of images")
-    return [image for source in sources for image in _list_source(source, prefix)]
+        raise MroiError("no source was given; name an image, a video or a folder")
+    files = [file for source in sources for file in _list_source(source)]
+    files = thin(place_files(files, options), options)
+    if not prefix:
+        return files
+    return [dataclasses.replace(file, name=_name(prefix, file.name)) for file in files]
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -48,42 +51,68 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def _list_source(source: Source, prefix: str) -> list[ImageFile]:
+def _list_source(source: Source) -> list[ImageFile]:
     if not isinstance(source, str | os.PathLike):
         raise MroiError(
             f"a source is a path, not {type(source).__name__}; see add_image for arrays"
         )
     if not os.path.exists(source):
-        raise MroiError(f"{source} does not exist; check the path of the image or folder")
+        raise MroiError(f"{source} does not exist; check the path of the image, video or folder")
     # A link keeps the name that the user typed, but ".." must be followed as the system does it.
     path = Path(source).resolve() if ".." in Path(source).parts else Path(source).absolute()
-    found: Iterable[tuple[Path, int | None]] = _walk(path, ()) if path.is_dir() else [(path, None)]
-    images = [
-        ImageFile(file, _name(prefix, file.relative_to(path.parent)), frame)
-        for file, frame in found
+    if not path.is_dir():
+        name = _name(path.name)
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return _list_video(path, name)
+        return [ImageFile(path, name, None, utm_position(path.name))]
+    folders = [
+        (folder.relative_to(path.parent).as_posix(), paths) for folder, paths in _walk(path, ())
     ]
-    if not images:
+    files = [file for name, paths in folders for file in _list_folder(name, paths)] or [
+        frame
+        for name, paths in folders
+        for video in paths
+        if video.suffix.lower() in VIDEO_SUFFIXES
+        for frame in _list_video(video, _name(name, video.name))
+    ]
+    if not files:
         raise MroiError(
-            f"{source} holds no images; name a folder of JPEG, PNG, WebP, TIFF, BMP or PGM files"
+            f"{source} holds no images or videos; "
+            "name a folder of JPEG, PNG, WebP, TIFF, BMP or PGM files, or a video"
         )
-    return images
+    return files
 
 
-def _name(prefix: str, relative: Path) -> str:
-    parts = [part for part in (*prefix.split("/"), *relative.parts) if part not in ("", ".")]
+def _list_folder(name: str, paths: list[Path]) -> Iterator[ImageFile]:
+    images = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    for image, frame in zip(images, _frames(images), strict=True):
+        position = utm_position(image.name)  # Such names sort by easting, which is no route.
+        yield ImageFile(image, _name(name, image.name), None if position else frame, position)
+
+
+def _list_video(path: Path, name: str) -> list[ImageFile]:
+    return [
+        ImageFile(
+            path, f"{name}#{frame.number}", frame.number, seconds=frame.seconds, video_frame=frame
+        )
+        for frame in list_frames(path)
+    ]
+
+
+def _name(*pieces: str) -> str:
+    parts = [part for part in "/".join(pieces).split("/") if part not in ("", ".")]
     return os.fsencode("/".join(parts)).decode(errors="backslashreplace")
 
 
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[Path, int]]:
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[Path, list[Path]]]:
+    """Yields each folder with the files directly in it."""
     real = folder.resolve()
     if real in ancestors:
         return
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith(".")]
     entries.sort(key=lambda entry: natural_key(entry.name))
-    files = (folder / entry.name for entry in entries if not entry.is_dir())
-    images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-    yield from zip(images, _frames(images), strict=True)
+    yield folder, [folder / entry.name for entry in entries if not entry.is_dir()]
     for entry in entries:
         if entry.is_dir():
             yield from _walk(folder / entry.name, (*ancestors, real))

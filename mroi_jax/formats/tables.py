@@ -16,7 +16,7 @@ from mroi_jax.errors import MroiError
 
 Column = str | int  # A name from the caller's spellings, or an index from 0.
 
-MAX_TABLE_BYTES = 256 * 2**20
+MAX_TABLE_BYTES = 128 * 2**20
 
 _DELIMITERS = ("\t", ";", ",", " ")  # A later one may be part of a cell, so the first to fit wins.
 _ROWS_SEARCHED = 50  # For the header and the delimiter.
@@ -53,9 +53,12 @@ class Table:
     def width(self) -> int:
         return len(self.rows[0].cells)
 
+    def where(self, row: Row) -> str:
+        return f"{self.path}, line {row.line}"
+
     def error(self, row: Row, message: str) -> MroiError:
         """An error that names the file and the line."""
-        return MroiError(f"{self.path}, line {row.line}: {message}")
+        return MroiError(f"{self.where(row)}: {message}")
 
     def texts(self, column: Column) -> list[str]:
         """One cell for each row."""
@@ -106,7 +109,7 @@ def read_table(
             at least, and what stands above it is a title. Without one, every row is data.
     """
     path = Path(path)
-    text = read_text(path, MAX_TABLE_BYTES)
+    text = _text(path, read_bytes(path))
     known = {
         _plain(other): name for name, rest in (spellings or {}).items() for other in (name, *rest)
     }
@@ -139,16 +142,21 @@ def read_table(
     return table
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """The text of a UTF-8 file, without its byte-order mark."""
+def read_bytes(path: Path) -> bytes:
+    """The content of a table or a track, up to the limit."""
     try:
         with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise MroiError(f"{path} is larger than the limit of {max_bytes >> 20} MB; split it")
-        return content.decode("utf-8-sig")
+            content = file.read(MAX_TABLE_BYTES + 1)
     except OSError as error:
         raise MroiError(f"cannot read {path} ({error.strerror}); check the path") from error
+    if len(content) > MAX_TABLE_BYTES:
+        raise MroiError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MB; split it")
+    return content
+
+
+def _text(path: Path, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise MroiError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from error

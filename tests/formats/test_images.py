@@ -106,3 +106,11 @@ def test_a_cut_off_file_is_named(photo, tmp_path, suffix, kept):
 def test_wrong_arrays_are_told_what_is_expected(array):
     with pytest.raises(MroiError, match="must be uint8 of shape"):
         resize_array(array, SIZE)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif"])
+def test_the_source_size_is_upright_and_whole(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (160, 80)).save(tmp_path / f"a.{suffix}", exif=exif)
+    assert read_picture(tmp_path / f"a.{suffix}", (8, 8)).source_size == (160, 80)

@@ -1,0 +1,132 @@
+"""Decodes chosen frames of videos, skipping the stretches that none of them builds on."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mroi_jax.errors import UnreadableImageError
+from mroi_jax.formats.image_file import ImageFile
+from mroi_jax.formats.images import DECODE_MARGIN, Picture, resize_array
+from mroi_jax.formats.video_index import Video, VideoFrame, open_video, readable_packets
+
+if TYPE_CHECKING:
+    import av
+    from av.video.reformatter import VideoReformatter
+
+_Run = list[tuple[VideoFrame, ImageFile]]
+
+
+def cut_offs(files: Iterable[ImageFile]) -> list[UnreadableImageError]:
+    """An error for each of the files' videos that ends early."""
+    videos = dict.fromkeys(file.video_frame.video for file in files if file.video_frame)
+    return [
+        UnreadableImageError(
+            f"{video.path} is cut off, so frames from {video.cut_off_at} on are missing; "
+            "copy it again"
+        )
+        for video in videos
+        if video.cut_off_at is not None
+    ]
+
+
+def decode_frames(
+    files: Iterable[ImageFile], size: tuple[int, int] | None
+) -> Generator[Picture | UnreadableImageError, None, None]:
+    """Yields a picture or an error for each video frame among the files, at `size` or whole."""
+    for run in _runs(files):
+        yield from _decode_run(run, size)
+
+
+def _runs(files: Iterable[ImageFile]) -> list[_Run]:
+    """Splits the frames into stretches that go forward through one video."""
+    runs: list[_Run] = []
+    last = None
+    for file in files:
+        if frame := file.video_frame:
+            if last is None or last.video != frame.video or last.number >= frame.number:
+                runs.append([])
+            runs[-1].append((frame, file))
+            last = frame
+    return runs
+
+
+def _decode_run(
+    run: _Run, size: tuple[int, int] | None
+) -> Iterator[Picture | UnreadableImageError]:
+    from av.video.reformatter import VideoReformatter
+
+    reformatter = VideoReformatter()  # Shared, so that its filters are set up once.
+    stamp, decoded = None, None
+    with contextlib.closing(_stamped_frames([frame for frame, _ in run])) as stamped:
+        for frame, file in run:
+            while stamp is None or stamp < frame.stamp:
+                stamp, decoded = next(stamped, (frame.stamp, None))
+            if decoded is None or stamp != frame.stamp or decoded.is_corrupt:
+                yield UnreadableImageError(
+                    f"cannot decode frame {frame.number} of {file.path}; copy the video again"
+                )
+            else:
+                pixels, source_size = _upright(decoded, frame.video.display, size, reformatter)
+                yield Picture(pixels, frame.digest, source_size, file.time)
+
+
+def _stamped_frames(wanted: list[VideoFrame]) -> Generator[tuple[int, "av.VideoFrame"], None, None]:
+    """Decodes the packets that the wanted frames need, until the file fails.
+
+    Passing over the other packets costs little, and unlike seeking it is exact in any container.
+    """
+    video = wanted[0].video
+    needed = np.zeros(max(frame.packets.stop for frame in wanted), bool)
+    for packets in {frame.packets for frame in wanted}:
+        needed[packets.start : packets.stop] = True
+    stamps = {frame.stamp for frame in wanted}
+    with contextlib.suppress(UnreadableImageError), open_video(video.path) as (container, stream):
+        stream.thread_type = "AUTO"
+        marked = zip(needed, readable_packets(container, stream), strict=False)
+        frames = (
+            frame
+            for is_needed, stretch in itertools.groupby(marked, key=lambda pair: pair[0])
+            if is_needed
+            for frame in _decode_stretch(stream, (packet for _, packet in stretch), video)
+        )
+        for count, frame in enumerate(frames):
+            stamp = frame.pts if video.is_stamped else count
+            if stamp is not None and stamp in stamps:
+                yield stamp, frame
+
+
+def _decode_stretch(
+    stream: "av.VideoStream", packets: Iterable["av.Packet"], video: Video
+) -> Iterator["av.VideoFrame"]:
+    import av
+
+    # A frame that fails is reported as missing. If frames are counted, it would shift the rest.
+    passed_over = [av.FFmpegError] if video.is_stamped else []
+    for packet in itertools.chain(packets, [None]):  # None asks for the frames held back.
+        with contextlib.suppress(*passed_over):
+            yield from stream.codec_context.decode(packet)
+    stream.codec_context.flush_buffers()
+
+
+def _upright(
+    frame: "av.VideoFrame",
+    display: tuple[int, ...],
+    size: tuple[int, int] | None,
+    reformatter: "VideoReformatter",
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """The frame as a player shows it, at `size`, and its whole size."""
+    x_from_x, x_from_y, y_from_x, y_from_y = display
+    is_sideways = abs(x_from_y) > abs(x_from_x)
+    whole = (frame.width, frame.height) if is_sideways else (frame.height, frame.width)
+    # Shrinking most of the way while the colours are converted spares converting every pixel.
+    rough = np.minimum(whole, np.multiply(size or whole, DECODE_MARGIN)).tolist()
+    height, width = rough[::-1] if is_sideways else rough
+    pixels = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
+    if is_sideways:
+        pixels = pixels.swapaxes(0, 1)
+    down, right = (y_from_x, x_from_y) if is_sideways else (y_from_y, x_from_x)
+    pixels = pixels[:: -1 if down < 0 else 1, :: -1 if right < 0 else 1]
+    return resize_array(pixels, size or whole), whole

@@ -1,0 +1,42 @@
+"""Small videos whose frames show their own numbers."""
+
+import av
+import numpy as np
+
+SIZE = (48, 64)
+FRAMES = 40
+RATE = 10
+_STEP = 5
+
+
+def scene(number):
+    """The number as a grey level in the middle, and a red corner that shows which way is up."""
+    pixels = np.full((*SIZE, 3), 20 + _STEP * number, np.uint8)
+    pixels[-8:] = np.random.default_rng(number).integers(0, 128, (8, SIZE[1], 1))
+    pixels[:16, :16] = (255, 0, 0)
+    return pixels
+
+
+def number_shown(picture):
+    height, width, _ = picture.pixels_rgb.shape
+    return round((picture.pixels_rgb[height // 2, width // 2].mean() - 20) / _STEP)
+
+
+def write_clip(path, codec="libx264", *, tags=None, turn=None, stamps=range(FRAMES), options=None):
+    flags = {"movflags": "faststart+use_metadata_tags"} if path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", options=flags) as container:
+        container.metadata.update(tags or {})
+        quality = {"crf": "10"} if codec.startswith("lib") else {"qmax": "2"}
+        stream = container.add_stream(codec, rate=RATE, options=quality | (options or {}))
+        stream.height, stream.width = SIZE
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.gop_size = 10
+        stream.codec_context.max_b_frames = 0 if codec == "mjpeg" else 2
+        if turn:
+            stream.set_display_rotation(*turn)
+        for number, stamp in enumerate(stamps):
+            frame = av.VideoFrame.from_ndarray(scene(number))
+            frame.pts = stamp
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
