@@ -64,11 +64,12 @@ def judge_answers(
     `copies` gives, for the queries that are themselves in the map, their names there.
     """
     copies = copies or {}
-    outcomes = [
-        _outcome(query, matches, truth, copies.get(query))
-        for query, matches in answers
-        if query not in truth.unjudged
-    ]
+    outcomes, passed_over = [], []
+    for query, matches in answers:
+        if query not in truth.unjudged:
+            outcomes.append(_outcome(query, matches, truth, copies.get(query)))
+            if matches and matches[0].accepted and not outcomes[-1].accepted:
+                passed_over.append(query)
     if not outcomes:
         raise MroiError("no query could be read, so there is nothing to evaluate; check the source")
     in_map = [outcome.query for outcome in outcomes if outcome.copy_in_map]
@@ -76,6 +77,7 @@ def judge_answers(
     notes = [
         *truth.notes,
         *note_on("Queries that are themselves in the map", in_map),
+        *note_on("Queries whose accepted match is ignored", passed_over),
         *note_on("Queries with no match but ignored ones, counted as misses", unanswered),
     ]
     return Evaluation(truth.rule, notes, outcomes)

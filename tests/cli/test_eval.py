@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.formats.clips import FRAMES, write_clip
+
 
 def test_the_text_and_the_json_state_the_rule_and_the_definitions(mroi, day_map, street):
     status, text, messages = mroi("eval", day_map, street / "night", "--tolerance", 0)
@@ -52,3 +54,10 @@ def test_a_rule_that_cannot_judge_stops_before_any_image_is_read(
     status, output, (line,) = mroi("eval", day_map, "1.jpg", *flags.split())
     assert (status != 0, output) == (True, "")
     assert message in line
+
+
+def test_a_video_is_paired_by_its_frame_numbers(mroi, tmp_path):
+    write_clip(tmp_path / "clip2.mp4")
+    mroi("build", "m.mroi", "clip2.mp4")
+    result = json.loads(mroi("eval", "m.mroi", "clip2.mp4", "--tolerance", 0, "--json")[1])
+    assert (result["queries_in_map"], result["recall_percent"]["1"]) == (FRAMES, 100)

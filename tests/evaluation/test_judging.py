@@ -57,6 +57,7 @@ def test_ignored_places_take_no_rank_and_make_no_decision():
     assert [x.verdict for x in result.outcomes] == ["right", "ignored"]
     curve = result.curves["positives"]
     assert (curve.recall[-1], curve.precision[-1], result.accepted_wrong) == (0.5, 1, 0)
+    assert result.notes[0] == "Queries whose accepted match is ignored: 1, such as q/2.jpg"
 
 
 def test_the_manuals_examples(street, tmp_path, monkeypatch, capsys):

@@ -158,6 +158,13 @@ def test_a_pickle_is_never_run():
     assert not Path("ran").exists()
 
 
+def test_utm_names_need_no_option():
+    queries, places = listed("q", ["@0@0@"]), listed("m", ["@0@25@", "@0@26@"])
+    truth = mroi.choose_ground_truth(queries=queries, places=places)
+    assert [truth.judge(queries[0].name, x.name) for x in places] == ["right", "wrong"]
+    assert "25 m" in truth.rule
+
+
 def test_soft_cells_are_ignored():
     truth = read(save_archive(GThard=hard(), GTsoft=hard() | np.roll(hard(), -1, axis=0)))
     assert [truth.judge("q/1.jpg", f"m/{n}.jpg") for n in (4, 5, 6)] == [
@@ -226,6 +233,7 @@ def test_rtabmaps_own_bitmap(data):
         (lambda: save_bytes("gt.mat", b""), "not a known kind"),
         (lambda: save_bytes("gt.csv", b"m/1.jpg,q/0.jpg\n"), "swap the columns"),
         (lambda: save_bytes("gt.csv", b"a.jpg,b.jpg\n"), "about other files"),
+        (lambda: save_bytes("gt.csv", b"query,place\n0,\n"), "empty column"),
         (lambda: save_bytes("gt.csv", b"0,1,2\n"), "two columns"),
         (lambda: save_lists([[1]] * 12), "swapped"),
         (lambda: save_lists([[1]] * 4), "for 4 queries, not 3"),

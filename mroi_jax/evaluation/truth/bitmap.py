@@ -11,7 +11,7 @@ from mroi_jax.evaluation.copies import copies_in_map
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.evaluation.truth.indices import Images, evenly_spaced, left_out_of, numbers_of
 from mroi_jax.evaluation.truth.reading import reading
-from mroi_jax.formats.sources import ImageFile
+from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.mapping.store import Place
 
 MAX_FRAMES = 9_000

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.frames import frame_numbers
+from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import traverse_of
-from mroi_jax.formats.sources import IMAGE_SUFFIXES, ImageFile, natural_key
+from mroi_jax.formats.sources import IMAGE_SUFFIXES, natural_key
 from mroi_jax.mapping.store import Place
 
 Images = Sequence[ImageFile | Place]

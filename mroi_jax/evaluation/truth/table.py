@@ -31,8 +31,10 @@ def read_pair_table(path: Path, queries: Sequence[str], places: Sequence[str]) -
             f"{path} does not have two columns, or a header that names them; "
             "give it the header query,place"
         )
-    matchers = NameMatcher(queries), NameMatcher(places)
     typed = [table.texts(table.columns.get(name, index)) for index, name in enumerate(_SPELLINGS)]
+    if not all(map(any, typed)):
+        raise MroiError(f"{path} has an empty column; give each query a right place")
+    matchers = NameMatcher(queries), NameMatcher(places)
     found_queries, found_places = (
         _find(table, cells, matcher) for cells, matcher in zip(typed, matchers, strict=True)
     )
@@ -61,7 +63,7 @@ def read_pair_table(path: Path, queries: Sequence[str], places: Sequence[str]) -
         *note_on(f"Rows of {path.name} whose place is not in the map", unknown_places),
         *note_on(f"Queries that {path.name} lacks", [x for x in queries if x not in listed]),
     ]
-    if table.width > 2:
+    if sum(any(table.texts(column)) for column in range(table.width)) > 2:
         notes.append(f"Only two columns of {path.name} were read: every row is a right pair")
     return ListedPairs(
         f"a place is right if {path.name} pairs it with the query", right, notes=notes
