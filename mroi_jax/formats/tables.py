@@ -215,6 +215,10 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _square(table: Table, width: int) -> None:
     """Pads short rows. A long one has a delimiter inside a cell, which would shift the rest."""
+    if table.delimiter == " " and all(len(row.cells) < width for row in table.rows):
+        raise table.error(
+            table.rows[0], "fewer cells than the header has words; part the columns with commas"
+        )
     for row in table.rows:
         if any(row.cells[width:]):
             raise table.error(

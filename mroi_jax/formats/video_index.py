@@ -102,7 +102,8 @@ def readable_packets(container: "InputContainer", stream: "VideoStream") -> Iter
     """The stream's packets, as far as the file can be read."""
     import av
 
-    with contextlib.suppress(av.InvalidDataError, av.EOFError):
+    # PyAV raises IndexError at the end of a file in which a new stream appeared midway.
+    with contextlib.suppress(av.InvalidDataError, av.EOFError, IndexError):
         yield from (packet for packet in container.demux(stream) if packet.size)
 
 

@@ -44,6 +44,7 @@ def test_without_a_header_every_row_is_data(tmp_path, text):
         ("name,x\na,1e999\n", "not a number"),
         ("name,x\na,.\n", "not a number"),
         ("name,image,x\na,b,1\n", "line 1: two columns may be the name"),
+        ("name x (m) y (m)\na 1 2\n", "line 2: fewer cells"),
         ("name,x\n", "no rows"),
         ("", "no rows"),
         (b"name,x\ncaf\xe9,1\n", "line 2: not UTF-8"),
