@@ -15,8 +15,8 @@ from absl import app, flags, logging
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import batch_size, encode, joined
-from mroi_jax.formats.images import read_picture
-from mroi_jax.formats.sources import list_images
+from mroi_jax.formats.batches import read_batches
+from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.pretrained.data_sets import fetch_gardens_point
 
 DATA = flags.DEFINE_string(
@@ -58,8 +58,9 @@ def gardens(traverse: str) -> Path:
     return (folder if folder.is_dir() or DATA.present else fetch_gardens_point()) / traverse
 
 
-def read_frames(folder: Path, size: tuple[int, int]) -> np.ndarray:
-    return np.stack([read_picture(file.path, size).pixels_rgb for file in list_images(folder)])
+def read_frames(sources: Sources, size: tuple[int, int]) -> np.ndarray:
+    batches = read_batches(list_images(sources), size, batch_size=16)
+    return np.stack([picture.pixels_rgb for batch in batches for _, picture in batch])
 
 
 def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
@@ -100,6 +101,12 @@ def time_in_turns(
                 call()
                 times[name].append((time.perf_counter() - start) * 1000 / per)
     return {name: Timing(*np.percentile(values, [50, 25, 75])) for name, values in times.items()}
+
+
+def ready(function: Callable[..., object], *inputs: object) -> Callable[[], object]:
+    """A jitted call to time, with its inputs on the device."""
+    compiled, inputs = jax.jit(function), jax.device_put(inputs)
+    return lambda: jax.block_until_ready(compiled(*inputs))
 
 
 def megabytes(function: Callable[..., object], *inputs: object) -> float:

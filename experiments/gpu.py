@@ -115,7 +115,7 @@ def compare_default(extractor: mroi.Extractor, places: mroi.DeviceMap, frames: n
 def compare_mroi(extractor: mroi.Extractor, mapped: np.ndarray, frames: np.ndarray) -> None:
     """PyTorch has no BING for a GPU, so it gets the boxes for nothing while ours finds them."""
     recipe, device = extractor.recipe, torch_device()
-    features = common.take(common.describe(extractor, mapped), np.arange(1000) % len(mapped))
+    features = common.describe(extractor, mapped)[np.arange(1000) % len(mapped)]
     places = mroi.DeviceMap.from_features(recipe, features)
     shares = np.asarray(features.relative_boxes, np.float32)
     peer_places = (

@@ -30,10 +30,6 @@ def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]
     extractor = common.load(name)
     size = extractor.recipe.image_size
 
-    def ready(function: Callable[..., object], *inputs: object) -> Callable[[], object]:
-        compiled, inputs = jax.jit(function), jax.device_put(inputs)
-        return lambda: jax.block_until_ready(compiled(*inputs))
-
     def network(extractor: mroi.Extractor, pixels: jax.Array, boxes: jax.Array) -> list[jax.Array]:
         return extractor.pool(pixels, boxes)[1]
 
@@ -41,10 +37,10 @@ def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]
     boxes = extractor(np.round(pixels).astype(np.uint8)).boxes_xyxy
     inputs = (extractor, pixels, boxes)
     calls = {
-        "pre": ready(functools.partial(mroi.resize_area, size=size), frame),
-        "network": ready(network, *inputs),
-        "post": ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
-        "all": ready(lambda extractor, frame: extractor(frame).descriptors, extractor, frame),
+        "pre": common.ready(functools.partial(mroi.resize_area, size=size), frame),
+        "network": common.ready(network, *inputs),
+        "post": common.ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
+        "all": common.ready(lambda extractor, frame: extractor(frame).descriptors, extractor, frame),
     }
     return calls, common.megabytes(lambda *inputs: mroi.fuse_layers(network(*inputs)), *inputs)
 

@@ -15,6 +15,8 @@ from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.formats.options import SourceOptions
+from mroi_jax.formats.positions import Geographic, Local, Utm
 from mroi_jax.formats.results import Match
 from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
@@ -37,7 +39,7 @@ from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
 from mroi_jax.pretrained.scenes import load_scene_classifier
 from mroi_jax.training.scenes import train_scene_classifier
 
-__all__ = [
+__all__ = ["SourceOptions","Geographic","Local","Utm",
     "Added",
     "Bing",
     "Curve",

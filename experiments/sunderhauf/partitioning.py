@@ -21,6 +21,8 @@ from PIL import Image
 import mroi_jax as mroi
 from experiments import common, routes, runner
 from experiments.synthetic import open_synthetic_map
+from mroi_jax.evaluation.truth.base import Verdict
+from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.formats.sources import list_images
 from mroi_jax.mapping.layout import record_dtype
 from mroi_jax.mapping.ranking import ranking_length
@@ -66,22 +68,26 @@ class Outcome:
 
 def measure(extractor: mroi.Extractor, folder: Path, pair: routes.Pair) -> Outcome:
     with mroi.PlaceMap.create(folder / "map.mroi", extractor, overwrite=True) as places:
-        pair.add_to(places)
-        truth = pair.truth(places)
+        places.add(pair.places)
+        truth = choose_ground_truth(queries=pair.queries, places=places.places(), **pair.rule)
         places.add(folder / "scenes")
         answers = list(places.query(folder / "views"))
         found = [best.place == name.replace("views", "scenes", 1) for name, (best,) in answers]
         compared = places.comparisons
-        route = list(pair.answers(places, top_k=2))
-        right = [best.place in truth and truth[best.place](name) for name, (best, _) in route]
-        first, second = np.array([[match.score for match in matches] for _, matches in route]).T
-        return Outcome(
-            100 * float(np.mean(found)),
-            compared / len(answers),
-            100 * float(np.mean(right)),
-            (places.comparisons - compared) / len(route),
-            mroi.ratio_test(best_scores=first, second_scores=second, is_right=right),
-        )
+        route = list(places.query(pair.queries, top_k=2))
+        route_compared = places.comparisons - compared
+    right = [
+        not best.place.startswith("scenes/") and truth.judge(name, best.place) is Verdict.RIGHT
+        for name, (best, *_) in route
+    ]
+    first, second = np.array([[x[0].score, x[-1].score] for _, x in route]).T
+    return Outcome(
+        100 * float(np.mean(found)),
+        compared / len(answers),
+        100 * float(np.mean(right)),
+        route_compared / len(route),
+        mroi.ratio_test(best_scores=first, second_scores=second, is_right=right),
+    )
 
 
 def time_search(extractor: mroi.Extractor, folder: Path) -> None:

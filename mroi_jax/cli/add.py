@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
         result = places.add(
-            arguments.sources, prefix=arguments.prefix, on_unreadable=left_out, progress=True
+            arguments.sources, prefix=arguments.prefix, on_unreadable=left_out, progress=True, **shared.source_options(arguments)
         )
     report_added(arguments.map, result)
     return left_out.exit_status
@@ -34,3 +34,5 @@ def report_added(path: Path, result: Added) -> None:
         say(f"Added {counted(result.added, 'place')}{skipped}. {path} now holds {store.count():,}:")
         for line in traverse_lines(store.traverses()):
             say(line)
+        if result.moved:
+            say(f"Gave {counted(result.moved, 'place')} a new position.")

@@ -50,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         overwrite=arguments.overwrite,
         on_unreadable=left_out,
         progress=True,
+        **shared.source_options(arguments),
     )
     report_added(arguments.map, result)
     return left_out.exit_status

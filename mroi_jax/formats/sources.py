@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.image_file import ImageFile
@@ -17,6 +18,7 @@ from mroi_jax.formats.thinning import thin
 from mroi_jax.formats.video_index import list_frames
 
 Source = str | os.PathLike[str]
+Sources = Source | Iterable[Source] | Iterable[ImageFile]
 
 # HEIC is listed so that such photos are reported as unreadable, not silently left out.
 IMAGE_SUFFIXES = frozenset(
@@ -28,18 +30,21 @@ _PLAIN = SourceOptions()
 
 
 def list_images(
-    sources: Source | Iterable[Source], prefix: str = "", options: SourceOptions = _PLAIN
+    sources: Sources, prefix: str = "", options: SourceOptions = _PLAIN
 ) -> list[ImageFile]:
     """Lists images, the frames of videos, and the contents of folders in natural order.
 
     `prefix/` starts each name. A folder stands for its videos only if it holds no images, since
-    phones keep a short clip beside each live photo.
+    phones keep a short clip beside each live photo. Files that were listed before stay as they are.
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    if not sources:
+    given: list[Any] = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not given:
         raise MroiError("no source was given; name an image, a video or a folder")
-    files = [file for source in sources for file in _list_source(source)]
-    files = thin(place_files(files, options), options)
+    if all(isinstance(source, ImageFile) for source in given):
+        files = given
+    else:
+        files = [file for source in given for file in _list_source(source)]
+        files = thin(place_files(files, options), options)
     if not prefix:
         return files
     return [dataclasses.replace(file, name=_name(prefix, file.name)) for file in files]

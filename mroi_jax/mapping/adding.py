@@ -12,8 +12,7 @@ from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable
-from mroi_jax.formats.images import file_digest
-from mroi_jax.formats.sources import ImageFile
+from mroi_jax.formats.image_file import ImageFile, digest_of
 from mroi_jax.mapping.describing import describe_files
 from mroi_jax.mapping.store import Place, Store, name_clash
 
@@ -22,10 +21,11 @@ _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
 
 @dataclasses.dataclass(frozen=True)
 class Added:
-    """How many images became places, and how many were in the map already."""
+    """How many images became places, how many were there already, and how many of those moved."""
 
     added: int
     skipped: int
+    moved: int = 0
 
 
 def new_files(files: Sequence[ImageFile], known: dict[str, bytes]) -> tuple[list[ImageFile], int]:
@@ -40,7 +40,7 @@ def new_files(files: Sequence[ImageFile], known: dict[str, bytes]) -> tuple[list
         digest = None
         if file.name in digests or uses[file.name] > 1:
             with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
-                digest = file_digest(file.path)
+                digest = digest_of(file)
         if digest is None or file.name not in digests:
             new.append(file)
         if digest is not None and digests.setdefault(file.name, digest) != digest:
@@ -53,11 +53,19 @@ def add_files(
     extractor: Extractor,
     files: Sequence[ImageFile],
     *,
+    move_known: bool,
     on_unreadable: OnUnreadable | None,
     progress: bool,
 ) -> Added:
-    """Commits as it goes, so the same call after an interruption does only the rest."""
-    files, skipped = new_files(files, store.digests(file.name for file in files))
+    """Commits as it goes, so the same call after an interruption does only the rest.
+
+    With `move_known`, places that are in the map already take the files' positions.
+    """
+    store.check_frame(file.position for file in files)
+    known = store.digests(file.name for file in files)
+    moves = {x.name: x.position for x in files if move_known and x.position and x.name in known}
+    files, skipped = new_files(files, known)
+    moved = store.move(moves) if moves else 0
     batches = describe_files(extractor, files, on_unreadable=on_unreadable, progress=progress)
     added = 0
     places: list[Place] = []
@@ -66,12 +74,12 @@ def add_files(
         described.append(features)
         jax.block_until_ready(described[-2:-1])  # One batch ahead keeps the progress bar honest.
         places += [
-            Place(file.name, picture.digest, file.path.parent, file.frame, picture.time)
-            for file, picture in batch
+            Place(x.name, seen.digest, x.traverse, x.frame, x.time or seen.time, x.position)
+            for x, seen in batch
         ]
         if len(places) >= _PLACES_A_COMMIT:
             added += store.append(places, joined(described))
             places, described = [], []
     if places:
         added += store.append(places, joined(described))
-    return Added(added, skipped)
+    return Added(added, skipped, moved)

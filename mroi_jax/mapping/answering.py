@@ -54,9 +54,12 @@ class Answerer:
         return ranking_length(self._recipe, min(top_k, max(self._store.count(), 1)))
 
     def _matches(self, ranking: Ranking, row: int, top_k: int) -> list[Match]:
-        place_ids, *figures = (field[row, :top_k].tolist() for field in ranking)
-        names = self._store.names(place_id for place_id in place_ids if place_id != NO_PLACE)
-        return [Match(*fields) for fields in zip(names, *figures, strict=False)]
+        place_ids, scores, confidence, accepted = (x[row, :top_k].tolist() for x in ranking)
+        labels = self._store.labels(place_id for place_id in place_ids if place_id != NO_PLACE)
+        return [
+            Match(name, scores[rank], confidence[rank], accepted[rank], position)
+            for rank, (name, position) in enumerate(labels)
+        ]
 
 
 def _one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:
@@ -67,4 +70,4 @@ def _one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Featu
 
 def _traverse(file: ImageFile) -> object:
     """Equal for the frames of one route. An image that has no order is a route by itself."""
-    return file.name if file.frame is None else file.path.parent
+    return file.name if file.frame is None else file.traverse

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable
-from mroi_jax.formats.sources import ImageFile, Source, list_images
+from mroi_jax.formats.options import SourceOptions
+from mroi_jax.formats.sources import ImageFile, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files, new_files
 from mroi_jax.mapping.database import check_target, create_database, move_database
 from mroi_jax.mapping.layout import Header
@@ -18,7 +20,7 @@ from mroi_jax.mapping.store import Store
 
 def build_map(
     path: str | os.PathLike[str],
-    sources: Source | Iterable[Source],
+    sources: Sources,
     recipe: str | Recipe = "default",
     *,
     weights: str | os.PathLike[str] | None = None,
@@ -27,14 +29,15 @@ def build_map(
     overwrite: bool = False,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
+    **options: Any,
 ) -> Added:
-    """Makes a map of images and folders, or resumes an interrupted build of the same ones.
+    """Makes a map of images, videos and folders, or resumes an interrupted build of the same ones.
 
     The map is marked unfinished until the end. With `overwrite`, it is built beside the old one,
-    as `PATH.partial`, and takes its place only then.
+    as `PATH.partial`, and takes its place only then. `options` are those of `SourceOptions`.
     """
     path = Path(path)
-    files = list_images(sources)
+    files = list_images(sources, options=SourceOptions(**options))
     new_files(files, known={})  # Refuses clashing names before any file is made.
     if not _is_unfinished(path):
         check_target(path, overwrite=overwrite)
@@ -58,7 +61,7 @@ def build_map(
         create_database(draft, header, finished=False)
 
     with contextlib.closing(Store(draft)) as store:
-        result = add_files(store, extractor, files, on_unreadable=on_unreadable, progress=progress)
+        result = add_files(store, extractor, files, move_known=True, on_unreadable=on_unreadable, progress=progress)
         is_empty = store.count() == 0
     if is_empty:
         draft.unlink()

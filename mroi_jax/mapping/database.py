@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
+from mroi_jax.formats.names import VIDEO_SUFFIXES
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.layout import APPLICATION_ID, FORMAT_VERSION, SCHEMA, Header
 
@@ -95,8 +96,8 @@ def check_target(path: Path, *, overwrite: bool) -> None:
     """Raises unless a new map may be written at `path`."""
     if not path.exists():
         return
-    if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES:
-        raise MroiError(f"{path} is a folder or an image; name the map first, then its sources")
+    if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        raise MroiError(f"{path} is a folder, an image or a video; name the map first, then its sources")
     if not overwrite:
         other_cure = "extend it with `mroi add`" if looks_like_map(path) else "choose another name"
         raise MroiError(f"{path} already exists; {other_cure}, or replace it with --overwrite")
@@ -108,7 +109,7 @@ def create_database(path: Path, header: Header, *, finished: bool) -> None:
         with contextlib.closing(sqlite3.connect(draft)) as database, database:
             database.executescript(f"BEGIN; {SCHEMA}")
             header.write(database)
-            database.execute("INSERT INTO state VALUES (?, NULL)", (finished,))
+            database.execute("INSERT INTO state VALUES (?)", (finished,))
         _drop_journal(path)
 
 

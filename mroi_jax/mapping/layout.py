@@ -35,7 +35,7 @@ CREATE TABLE header (
     bing TEXT,
     scene_classifier BLOB
 );
-CREATE TABLE state (finished INTEGER NOT NULL, coordinate_frame TEXT);
+CREATE TABLE state (finished INTEGER NOT NULL);
 CREATE TABLE traverses (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL,
@@ -52,6 +52,7 @@ CREATE TABLE places (
     position TEXT
 );
 CREATE INDEX frames ON places (traverse, frame);
+CREATE INDEX positioned ON places (id) WHERE position IS NOT NULL;
 CREATE TABLE landmarks (place INTEGER PRIMARY KEY REFERENCES places, record BLOB NOT NULL);
 CREATE TABLE global_codes (chunk INTEGER PRIMARY KEY, codes BLOB NOT NULL);
 CREATE TABLE scenes (

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,7 +18,9 @@ from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.images import array_digest, read_picture, resize_array
 from mroi_jax.formats.results import Match
-from mroi_jax.formats.sources import Source, list_images
+from mroi_jax.formats.sources import Source, Sources, list_images
+from mroi_jax.formats.options import SourceOptions
+from mroi_jax.formats.positions import Position, frame_of
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
@@ -91,35 +93,47 @@ class PlaceMap:
         """How many times a search has compared a query with a place, since the map was opened."""
         return self._search.comparisons
 
+    @property
+    def coordinate_frame(self) -> str | None:
+        """That of the map's positions: "wgs84", "utm" or "local". None if it has none."""
+        position = self._store.any_position()
+        return frame_of(position) if position else None
+
+    def any_position(self) -> Position | None:
+        """The position of one of the places that have one."""
+        return self._store.any_position()
+
     def places(self) -> list[Place]:
         """Every place, in the order added. A place's index here is its id in a `Ranking`."""
         return self._store.places()
 
     def add(
         self,
-        sources: Source | Iterable[Source],
+        sources: Sources,
         *,
         prefix: str = "",
         on_unreadable: OnUnreadable | None = None,
         progress: bool = False,
+        **options: Any,
     ) -> Added:
-        """Adds images and folders, skipping those that are in the map under the same name.
+        """Adds images, videos and folders, skipping what is in the map under the same name.
 
         An unreadable image raises, unless `on_unreadable` is given to receive its error.
+        `options` are those of `SourceOptions`. `positions` also moves the places that are skipped.
         """
-        files = list_images(sources, prefix)
+        files = list_images(sources, prefix, SourceOptions(**options))
         return add_files(
-            self._store, self.extractor, files, on_unreadable=on_unreadable, progress=progress
+            self._store, self.extractor, files, move_known=bool(options.get("positions")), on_unreadable=on_unreadable, progress=progress
         )
 
     def add_image(
-        self, image_rgb: ArrayLike | Image.Image, name: str, *, channel_order: ChannelOrder = "rgb"
+        self, image_rgb: ArrayLike | Image.Image, name: str, *, position: Position | None = None, channel_order: ChannelOrder = "rgb"
     ) -> Added:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
         if not isinstance(name, str) or not name:
             raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
         features = encode(self.extractor, [self._resized(image_rgb, channel_order)], alone=True)
-        added = self._store.append([Place(name, array_digest(image_rgb))], features)
+        added = self._store.append([Place(name, array_digest(image_rgb), position=position)], features)
         return Added(added, skipped=1 - added)
 
     def localize(
@@ -138,14 +152,16 @@ class PlaceMap:
 
     def query(
         self,
-        sources: Source | Iterable[Source],
+        sources: Sources,
         top_k: int = 1,
         *,
         on_unreadable: OnUnreadable | None = None,
         progress: bool = False,
+        **options: Any,
     ) -> Iterator[tuple[str, list[Match]]]:
-        """Localizes images and folders in batches, yielding each image's name and matches."""
-        files = list_images(sources)  # Here, so that a wrong path raises before the first answer.
+        """Localizes sources in batches, yielding the name and matches of each image or frame."""
+        # Listed here, so that a wrong path raises before the first answer.
+        files = list_images(sources, options=SourceOptions(**{"read_exif": False} | options))
         batches = describe_files(
             self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )

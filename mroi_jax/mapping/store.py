@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import itertools
+import json
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.features import Features
-from mroi_jax.formats.sources import traverse_of
+from mroi_jax.formats import positions
+from mroi_jax.formats.names import traverse_of
+from mroi_jax.formats.positions import Position
 from mroi_jax.mapping.database import Database
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, from_records, record_dtype, to_records
 from mroi_jax.mapping.partitions import classes_of_places
@@ -28,9 +31,10 @@ class Place:
     Attributes:
         name: Unique in the map, such as "day_right/Image000.jpg".
         digest: The SHA-256 of the image.
-        folder: Where the image was when it was added, or None for an array.
-        frame: Its number in its traverse. A new place gets the next if it has none, or a taken one.
+        folder: Its folder or video when it was added, or None for an array.
+        frame: Its number in its traverse. None for an image whose order is no route.
         time: When it was taken, in ISO 8601, if known.
+        position: Where it was taken, if known.
     """
 
     name: str
@@ -38,6 +42,7 @@ class Place:
     folder: Path | None = None
     frame: int | None = None
     time: str | None = None
+    position: Position | None = None
 
     @property
     def traverse(self) -> str:
@@ -67,11 +72,14 @@ class Store(Database):
             database.execute("UPDATE state SET finished = 1")
 
     def places(self) -> list[Place]:
-        query = """SELECT places.name, digest, folder, frame, time
+        query = """SELECT places.name, digest, folder, frame, time, position
             FROM places JOIN traverses ON traverses.id = traverse ORDER BY places.id"""
         with self.transaction() as database:
             rows = database.execute(query).fetchall()
-        return [Place(name, digest, _folder(folder), *rest) for name, digest, folder, *rest in rows]
+        return [
+            Place(name, digest, _folder(folder), frame, time, self._position(position))
+            for name, digest, folder, frame, time, position in rows
+        ]
 
     def traverses(self) -> list[tuple[str, int]]:
         """Each traverse's name and number of places. Single images count together, with no name."""
@@ -86,10 +94,29 @@ class Store(Database):
         with self.transaction() as database:
             return {name: digest for name in names if (digest := _digest(database, name))}
 
-    def names(self, place_ids: Iterable[int]) -> list[str]:
+    def labels(self, place_ids: Iterable[int]) -> list[tuple[str, Position | None]]:
+        """The name and position of each place."""
+        query = "SELECT name, position FROM places WHERE id = ?"
         with self.transaction() as database:
-            query = "SELECT name FROM places WHERE id = ?"
-            return [self._one(database, query, place_id) for place_id in place_ids]
+            rows = [self._row(database, query, place_id) for place_id in place_ids]
+        return [(name, self._position(position)) for name, position in rows]
+
+    def any_position(self) -> Position | None:
+        """One of the map's positions, which shows the coordinate frame of all."""
+        with self.transaction() as database:
+            return self._any_position(database)
+
+    def check_frame(self, new: Iterable[Position | None]) -> None:
+        """Refuses positions that cannot join the map's."""
+        _check_frame(self.any_position(), new)
+
+    def move(self, places: Mapping[str, Position]) -> int:
+        """Gives known places new positions, and returns how many of them that changed."""
+        query = "UPDATE places SET position = ?1 WHERE name = ?2 AND position IS NOT ?1"
+        with self.transaction(write=True) as database:
+            _check_frame(self._any_position(database), places.values())
+            rows = [(_stored(position), name) for name, position in places.items()]
+            return database.executemany(query, rows).rowcount
 
     def landmarks(self, place_ids: np.ndarray) -> Features:
         """The landmarks of an array of places, in its shape. An id of -1 gives zeros."""
@@ -152,6 +179,7 @@ class Store(Database):
         """Adds the places that are not yet in the map, all or none, and returns their number."""
         records = to_records(self.header.recipe, features)
         with self.transaction(write=True) as database:
+            _check_frame(self._any_position(database), (place.position for place in places))
             first_id = _count(database)
             added: list[int] = []
             for index, place in enumerate(places):
@@ -179,11 +207,38 @@ class Store(Database):
             database.execute("REPLACE INTO global_codes VALUES (?, ?)", (chunk, content))
             next_id += len(part)
 
+    def _any_position(self, database: sqlite3.Connection) -> Position | None:
+        query = "SELECT position FROM places WHERE position IS NOT NULL LIMIT 1"
+        return next((self._position(stored) for (stored,) in database.execute(query)), None)
+
+    def _position(self, stored: str | None) -> Position | None:
+        try:
+            return None if stored is None else positions.from_json(json.loads(stored))
+        except ValueError as error:
+            raise self.damaged("a position cannot be read") from error
+
     def _one(self, database: sqlite3.Connection, query: str, key: int) -> Any:
+        return self._row(database, query, key)[0]
+
+    def _row(self, database: sqlite3.Connection, query: str, key: int) -> Any:
         row = database.execute(query, (key,)).fetchone()
         if row is None:
             raise self.damaged("a place's data is missing")
-        return row[0]
+        return row
+
+
+def _stored(position: Position | None) -> str | None:
+    return None if position is None else json.dumps(positions.to_json(position))
+
+
+def _check_frame(known: Position | None, new: Iterable[Position | None]) -> None:
+    added = [position for position in new if position is not None]
+    if known and added and positions.frame_of(known) != positions.frame_of(added[0]):
+        raise MroiError(
+            f"the map's positions are in the {positions.frame_of(known)} frame, and these in the "
+            f"{positions.frame_of(added[0])} one; give --positions in the map's, or --ignore_exif"
+        )
+    positions.common_frame([known, *added])
 
 
 def _count(database: sqlite3.Connection) -> int:
@@ -208,9 +263,10 @@ def _insert(database: sqlite3.Connection, place_id: int, place: Place, record: b
     (traverse,) = database.execute(query, key).fetchone()
     frame = place.frame
     query = "SELECT 1 FROM places WHERE traverse = ? AND frame = ?"
-    if frame is None or database.execute(query, (traverse, frame)).fetchone():
+    is_next_array = frame is None and place.folder is None and place.traverse
+    if is_next_array or database.execute(query, (traverse, frame)).fetchone():
         query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
         (frame,) = database.execute(query, (traverse,)).fetchone()
-    row = (place_id, place.name, place.digest, traverse, frame, place.time, None)
+    row = (place_id, place.name, place.digest, traverse, frame, place.time, _stored(place.position))
     database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     database.execute("INSERT INTO landmarks VALUES (?, ?)", (place_id, record))

@@ -33,7 +33,7 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
             count = stop
             asked = np.array([0, count - 1, *random.integers(count, size=6)])
             assert index.nearest(features[asked], 1)[1][:, 0].tolist() == asked.tolist()
-            assert store.names(asked.tolist()) == [f"walk/{id}.jpg" for id in asked]
+            assert store.labels(asked.tolist()) == [(f"walk/{id}.jpg", None) for id in asked]
             stored = store.landmarks(asked)
             np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])
             np.testing.assert_array_equal(stored.mask, features.mask[asked])

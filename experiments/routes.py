@@ -1,0 +1,110 @@
+"""The pairs of traverses that an experiment runs on, and their ground truth, all set by flags."""
+
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+import mroi_jax as mroi
+from experiments import common, runner
+from mroi_jax.formats.image_file import ImageFile
+from mroi_jax.formats.sources import list_images
+
+_MAPS = flags.DEFINE_multi_string("map", [], "A folder or video of known places. Repeat for pairs.")
+_QUERIES = flags.DEFINE_multi_string("queries", [], "One for each --map. Default: Gardens Point.")
+_MAP_POSITIONS = flags.DEFINE_multi_string("map_positions", [], "A file for each --map.")
+_QUERY_POSITIONS = flags.DEFINE_multi_string("query_positions", [], "A file for each --queries.")
+TOLERANCE = flags.DEFINE_integer("tolerance", 3, "In frames kept, unless another rule is given.")
+_RADIUS = flags.DEFINE_float("radius", None, "Ground truth by positions, in metres.")
+_GROUND_TRUTH = flags.DEFINE_multi_string("ground_truth", [], "A file for each pair.")
+_EVERY_NTH = flags.DEFINE_integer("every_nth", None, "Keep one frame in this many.")
+_SKIP = flags.DEFINE_list("skip", [], "Spans of frame numbers to leave out, such as 90-120,300-310.")
+_SAMPLE = flags.DEFINE_integer("sample", None, "Then keep this many frames, evenly spaced.")
+
+_QUICK_FRAMES = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """A map, its queries, and the arguments of `mroi.evaluate` that say which answers are right."""
+
+    name: str
+    places: list[ImageFile]
+    queries: list[ImageFile]
+    rule: dict[str, Any]
+
+    def evaluate(self, extractor: mroi.Extractor) -> mroi.Evaluation:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mroi.PlaceMap.create(Path(folder, "map.mroi"), extractor) as places,
+        ):
+            places.add(self.places)
+            return mroi.evaluate(places, self.queries, **self.rule)
+
+
+def pairs(default: Sequence[tuple[str, str]] = common.GARDENS_PAIRS) -> list[Pair]:
+    """Those that the flags name, or else Gardens Point's. Quick mode takes the first."""
+    if len(_MAPS.value) != len(_QUERIES.value):
+        raise mroi.MroiError("--map and --queries come in pairs; give as many of each")
+    sources = list(zip(_MAPS.value, _QUERIES.value, strict=True)) or [
+        tuple(str(common.gardens(name)) for name in pair) for pair in default
+    ]
+    files = [_MAP_POSITIONS, _QUERY_POSITIONS, _GROUND_TRUTH]
+    for flag in files:
+        if len(flag.value) not in (0, len(sources)):
+            raise mroi.MroiError(f"--{flag.name} comes once for each pair, or not at all")
+    found = itertools.zip_longest(sources, *(flag.value for flag in files))
+    return [_pair(*x) for x in itertools.islice(found, 1 if runner.QUICK.value else None)]
+
+
+def frames(source: str | Path, positions: str | None = None) -> list[ImageFile]:
+    """The frames that the flags keep."""
+    options = mroi.SourceOptions(positions=positions, every_nth=_EVERY_NTH.value)
+    spans = [_span(text) for text in _SKIP.value]
+    files = list_images(source, options=options)
+    files = [file for file in files if not any(file.frame in span for span in spans)]
+    count = min(_SAMPLE.value or len(files), len(files))
+    files = [files[index * len(files) // count] for index in range(count)]
+    return files[: _QUICK_FRAMES if runner.QUICK.value else None]
+
+
+def draw_curve(axes: Any, curve: mroi.Curve, label: str, title: str) -> None:
+    axes.plot(curve.recall, curve.precision, label=label)
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    axes.set_title(title, parse_math=False)
+    axes.legend(loc="lower left", fontsize="small")
+
+
+def _pair(
+    sources: Sequence[str], map_positions: str | None, positions: str | None, truth: str | None
+) -> Pair:
+    places, queries = frames(sources[0], map_positions), frames(sources[1], positions)
+    rule: dict[str, Any] = {"tolerance": TOLERANCE.value * _stride(places)}
+    if truth or _RADIUS.value is not None:
+        rule = {"ground_truth": truth, "radius": _RADIUS.value}
+    return Pair(" / ".join(map(_label, sources)), places, queries, rule)
+
+
+def _stride(files: list[ImageFile]) -> int:
+    """The usual step between the numbers of the frames kept, since the rule counts by number."""
+    if not (_EVERY_NTH.value or _SAMPLE.value):
+        return 1
+    steps = sorted((b.frame or 0) - (a.frame or 0) for a, b in itertools.pairwise(files))
+    return max(steps[len(steps) // 2], 1) if steps else 1
+
+
+def _label(source: str) -> str:
+    """St Lucia's videos all have one name, so a video goes with its folder."""
+    path = Path(source).absolute()
+    return path.name if path.is_dir() else f"{path.parent.name}/{path.name}"
+
+
+def _span(text: str) -> range:
+    first, _, last = text.partition("-")
+    if not (first.strip().isdecimal() and last.strip().isdecimal()):
+        raise mroi.MroiError(f"--skip {text} is not a span; write the first and last frame: 90-120")
+    return range(int(first), int(last) + 1)

@@ -1,0 +1,29 @@
+"""Figure 11 and Table VI: hashed conv3 of networks trained on objects, on scenes, and on both.
+
+python -m experiments.sunderhauf.networks [--compare alexnet,places205,hybrid]
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from experiments import common, routes, runner
+from experiments.sunderhauf import paper
+
+_COMPARE = flags.DEFINE_list(
+    "compare", "alexnet,places205,hybrid", "Names in the catalogue, or paths of weights."
+)
+
+
+def main() -> None:
+    pairs = routes.pairs()
+    curves = {}
+    for name in _COMPARE.value:
+        weights = common.weights_for("lsh-conv3") if name == "alexnet" else name
+        extractor = common.load("lsh-conv3", weights=weights)
+        curves[Path(name).name] = [pair.evaluate(extractor).curves["ratio_test"] for pair in pairs]
+    paper.compare(pairs, curves, paper.TABLE_VI)
+
+
+if __name__ == "__main__":
+    runner.run(main)
