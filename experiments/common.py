@@ -1,17 +1,15 @@
 """What the experiments share: flags for data and weights, features, and timing in turns."""
 
 import dataclasses
-import importlib.metadata
 import os
-import platform
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from absl import app, flags, logging
+from absl import flags
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import batch_size, encode, joined
@@ -115,5 +113,3 @@ def megabytes(function: Callable[..., object], *inputs: object) -> float:
     assert memory is not None
     sizes = memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.temp_size_in_bytes
     return float(sum(sizes)) / 1e6
-
-

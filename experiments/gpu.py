@@ -20,7 +20,7 @@ import torch
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner, random_caffe, recall
+from experiments import common, random_caffe, recall, runner
 from experiments.gpu_bundle import BUNDLE
 from experiments.torch_default import TorchDefault
 from experiments.torch_mroi import TorchMroi
@@ -55,7 +55,7 @@ def check_recall(extractor: mroi.Extractor, bundle: Path) -> None:
     found = recall.gardens_recall(extractor)
     names = [" / ".join(pair) for pair in common.GARDENS_PAIRS]
     with mroi.PlaceMap.open(bundle / "map.mroi", weights=bundle) as places:
-        result = mroi.evaluate_by_frame(places, common.gardens("day_left"), recall.TOLERANCE)
+        result = mroi.evaluate(places, common.gardens("day_left"), tolerance=recall.TOLERANCE)
     rows = [*zip(names, expected, found, strict=True)]
     rows.append((f"{names[0]}, the bundle's map", expected[0], result.recall_percent[1]))
     runner.table(

@@ -16,7 +16,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import mroi_jax as mroi
-from experiments import common, runner, recall
+from experiments import common, recall, runner
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.sources import list_images
 from mroi_jax.pretrained import bing

@@ -40,7 +40,9 @@ def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]
         "pre": common.ready(functools.partial(mroi.resize_area, size=size), frame),
         "network": common.ready(network, *inputs),
         "post": common.ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
-        "all": common.ready(lambda extractor, frame: extractor(frame).descriptors, extractor, frame),
+        "all": common.ready(
+            lambda extractor, frame: extractor(frame).descriptors, extractor, frame
+        ),
     }
     return calls, common.megabytes(lambda *inputs: mroi.fuse_layers(network(*inputs)), *inputs)
 

@@ -22,7 +22,9 @@ TOLERANCE = flags.DEFINE_integer("tolerance", 3, "In frames kept, unless another
 _RADIUS = flags.DEFINE_float("radius", None, "Ground truth by positions, in metres.")
 _GROUND_TRUTH = flags.DEFINE_multi_string("ground_truth", [], "A file for each pair.")
 _EVERY_NTH = flags.DEFINE_integer("every_nth", None, "Keep one frame in this many.")
-_SKIP = flags.DEFINE_list("skip", [], "Spans of frame numbers to leave out, such as 90-120,300-310.")
+_SKIP = flags.DEFINE_list(
+    "skip", [], "Spans of frame numbers to leave out, such as 90-120,300-310."
+)
 _SAMPLE = flags.DEFINE_integer("sample", None, "Then keep this many frames, evenly spaced.")
 
 _QUICK_FRAMES = 16
@@ -51,13 +53,13 @@ def pairs(default: Sequence[tuple[str, str]] = common.GARDENS_PAIRS) -> list[Pai
     if len(_MAPS.value) != len(_QUERIES.value):
         raise mroi.MroiError("--map and --queries come in pairs; give as many of each")
     sources = list(zip(_MAPS.value, _QUERIES.value, strict=True)) or [
-        tuple(str(common.gardens(name)) for name in pair) for pair in default
+        (str(common.gardens(first)), str(common.gardens(second))) for first, second in default
     ]
     files = [_MAP_POSITIONS, _QUERY_POSITIONS, _GROUND_TRUTH]
     for flag in files:
         if len(flag.value) not in (0, len(sources)):
             raise mroi.MroiError(f"--{flag.name} comes once for each pair, or not at all")
-    found = itertools.zip_longest(sources, *(flag.value for flag in files))
+    found: Any = itertools.zip_longest(sources, *(flag.value for flag in files))
     return [_pair(*x) for x in itertools.islice(found, 1 if runner.QUICK.value else None)]
 
 

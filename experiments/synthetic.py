@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def open_synthetic_map(
     for start in range(0, count, _PLACES_A_COMMIT):
         ids = np.arange(start, min(start + _PLACES_A_COMMIT, count))
         batch = features[ids % features.images]
-        noisy = {
+        noisy: dict[str, Any] = {
             name: _flip_bits(codes, ids >= features.images, random)
             for name in ("global_code", "landmark_codes")
             if (codes := getattr(batch, name)) is not None

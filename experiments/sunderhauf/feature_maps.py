@@ -28,7 +28,7 @@ def mosaic(layer: np.ndarray) -> np.ndarray:
     chosen = layer.transpose(2, 0, 1)[np.argsort(-layer.mean(axis=(0, 1)))[: _SIDE**2]]
     chosen /= np.maximum(chosen.max(axis=(1, 2), keepdims=True), 1e-9)
     tiles = np.pad(chosen, ((0, _SIDE**2 - len(chosen)), (0, 1), (0, 1)), constant_values=np.nan)
-    return np.vstack([np.hstack(row) for row in np.split(tiles, _SIDE)])
+    return np.vstack([np.hstack(list(row)) for row in np.split(tiles, _SIDE)])
 
 
 def main() -> None:

@@ -35,7 +35,9 @@ class Judged:
         )
         truth = choose_ground_truth(queries=pair.queries, places=pair.places, **pair.rule)
         verdicts = [[truth.judge(q.name, p.name) for p in pair.places] for q in pair.queries]
-        self._right, self._ignored = (np.equal(verdicts, x) for x in (Verdict.RIGHT, Verdict.IGNORED))
+        self._right, self._ignored = (
+            np.equal(verdicts, x) for x in (Verdict.RIGHT, Verdict.IGNORED)
+        )
         self.cosines = np.asarray(mroi.project(self.queries, self.places.T))
 
     def curve(self, scores: np.ndarray) -> mroi.Curve:
@@ -86,7 +88,9 @@ def main() -> None:
             law = float(gap.mean()), float(np.sqrt(np.mean(gap**2)))
             rows.append([kind, bits, *f1, float(np.mean(f1 / whole_f1)), *law])
 
-    rows.append(["Table VI", None, *(paper.figure_for(paper.TABLE_VI, x, "alexnet") for x in pairs)])
+    rows.append(
+        ["Table VI", None, *(paper.figure_for(paper.TABLE_VI, x, "alexnet") for x in pairs)]
+    )
     law_columns = ["Differing bits minus angle/π: mean", "Root mean square"]
     header = ["Hyperplanes", "Bits", *(pair.name for pair in pairs), "Share of F1 kept"]
     runner.table([*header, *law_columns], rows, f"Mean best F1, with {pairs[0].rule}")

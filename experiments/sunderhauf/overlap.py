@@ -12,13 +12,17 @@ import mroi_jax as mroi
 from experiments import common, routes, runner
 from experiments.sunderhauf import paper
 
-_SOURCE = flags.DEFINE_string("source", None, "The paper took Nordland's spring; default day_right.")
+_SOURCE = flags.DEFINE_string(
+    "source", None, "The paper took Nordland's spring; default day_right."
+)
 _FRAMES = flags.DEFINE_integer("frames", 5000, "How many, from the start.")
 _LAYERS = flags.DEFINE_list("layers", [], "By default, all of the paper's that the weights have.")
 _OVERLAPS = flags.DEFINE_list("overlaps", "98,95,90,80,70,60,50,40,30,20", "In percent.")
 
 
-def f1_by_overlap(extractor: mroi.Extractor, frames: np.ndarray, overlaps: list[int]) -> list[float]:
+def f1_by_overlap(
+    extractor: mroi.Extractor, frames: np.ndarray, overlaps: list[int]
+) -> list[float]:
     """`frames` are twice as wide as the network's input."""
     recipe, width = extractor.recipe, extractor.recipe.image_size[1]
     places = mroi.DeviceMap.from_features(recipe, common.describe(extractor, frames[:, :, :width]))
@@ -30,7 +34,9 @@ def f1_by_overlap(extractor: mroi.Extractor, frames: np.ndarray, overlaps: list[
         best, second = np.asarray(ranking.scores).T
         error = np.asarray(ranking.place_ids[:, 0]) - np.arange(len(frames))
         is_right = abs(error) <= routes.TOLERANCE.value
-        f1s.append(mroi.ratio_test(best_scores=best, second_scores=second, is_right=is_right).best_f1)
+        f1s.append(
+            mroi.ratio_test(best_scores=best, second_scores=second, is_right=is_right).best_f1
+        )
     return f1s
 
 

@@ -13,7 +13,6 @@ import itertools
 import tempfile
 from pathlib import Path
 
-import jax
 import numpy as np
 from absl import flags
 from PIL import Image
@@ -105,7 +104,9 @@ def time_search(extractor: mroi.Extractor, folder: Path) -> None:
         for row in rows:
             search.rank(queries[row : row + 1], ranking_length(recipe, 1))
 
-    with contextlib.closing(open_synthetic_map(folder / "big", extractor, features, count)) as store:
+    with contextlib.closing(
+        open_synthetic_map(folder / "big", extractor, features, count)
+    ) as store:
         whole = dataclasses.replace(queries, scenes=None)
         calls = {
             "Everything": functools.partial(search_all, Search(store), whole),

@@ -77,7 +77,7 @@ def main() -> None:
     for bits in (4096, 8192):
         projection = mroi.StructuredProjection.draw(vector.size, bits)
         codes = np.random.default_rng(0).integers(2**32, size=(places, bits // 32), dtype=np.uint32)
-        index = mroi.HammingIndex(codes)
+        index = mroi.HammingIndex(jax.device_put(codes))
         calls[f"{bits} bits hashing"] = common.ready(hash_vector, projection, vector)
         calls[f"{bits} bits search"] = common.ready(lambda x, y: x.search(y, 2), index, codes[:1])
     times = common.time_in_turns(calls, turns=turns, repeats=2)
@@ -95,7 +95,9 @@ def main() -> None:
     axes.set(xscale="log", xlabel="ms a query")
     header = ["Descriptor", "Network, ms", "Hashing, ms", "Search, ms", "Queries a second"]
     scaled = f"floats were timed on {count * _PLACES_A_BLOCK:,} and scaled"
-    runner.table(header, rows, f"Ours among {places:,} places ({scaled}); the paper's among 100,000")
+    runner.table(
+        header, rows, f"Ours among {places:,} places ({scaled}); the paper's among 100,000"
+    )
     runner.save(drawn)
     report_hashing(vector, 8192, turns)
 

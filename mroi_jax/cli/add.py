@@ -22,7 +22,11 @@ def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
         result = places.add(
-            arguments.sources, prefix=arguments.prefix, on_unreadable=left_out, progress=True, **shared.source_options(arguments)
+            arguments.sources,
+            prefix=arguments.prefix,
+            on_unreadable=left_out,
+            progress=True,
+            **shared.source_options(arguments),
         )
     report_added(arguments.map, result)
     return left_out.exit_status

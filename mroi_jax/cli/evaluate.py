@@ -49,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
             ground_truth=arguments.ground_truth,
             on_unreadable=left_out,
             progress=True,
+            **shared.source_options(arguments),
         )
     print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
     return left_out.exit_status

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.copies import copies_in_map
@@ -10,8 +11,9 @@ from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.formats.batches import OnUnreadable
+from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.results import Match
-from mroi_jax.formats.sources import Source, list_images
+from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.mapping.place_map import PlaceMap
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
@@ -20,13 +22,14 @@ MOST_MATCHES = 400
 
 def evaluate(
     places: PlaceMap,
-    source: Source | Iterable[Source],
+    source: Sources,
     *,
     tolerance: int | None = None,
     radius: float | None = None,
     ground_truth: str | os.PathLike[str] | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
+    **options: Any,
 ) -> Evaluation:
     """Localizes a source's images, and judges the answers by one rule.
 
@@ -34,15 +37,24 @@ def evaluate(
         tolerance: A place is right if the number in its name is this close to the query's.
         radius: A place is right within this many metres. With positions, 25 is the default rule.
         ground_truth: A file of pairs: .csv, .npy (VPR-Bench), .npz (GThard) or .bmp (RTAB-Map).
+        **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
-    sources = [source] if isinstance(source, str | os.PathLike) else list(source)
-    queries, known = list_images(sources), places.places()
+    sources: Any = [source] if isinstance(source, str | os.PathLike) else list(source)
+    # A file of indices counts the frames that thinning drops too.
+    unthinned = list_images(sources) if ground_truth and options else None
+    options.setdefault("read_exif", tolerance is None and ground_truth is None)
+    queries = list_images(sources, options=SourceOptions(**options))
+    known = places.places()
     truth = choose_ground_truth(
-        queries=queries, places=known, tolerance=tolerance, radius=radius, ground_truth=ground_truth
+        queries=unthinned or queries,
+        places=known,
+        tolerance=tolerance,
+        radius=radius,
+        ground_truth=ground_truth,
     )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
     top_k = min(needed, MOST_MATCHES)
-    answers = places.query(sources, top_k, on_unreadable=on_unreadable, progress=progress)
+    answers = places.query(queries, top_k, on_unreadable=on_unreadable, progress=progress)
     result = judge_answers(answers, truth, copies=copies_in_map(queries, known))
     notes = list(result.notes)
     if top_k < needed:

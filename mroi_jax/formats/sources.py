@@ -11,7 +11,6 @@ from typing import Any
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import VIDEO_SUFFIXES, utm_position
-from mroi_jax.formats.names import traverse_of as traverse_of
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.placing import place_files
 from mroi_jax.formats.thinning import thin

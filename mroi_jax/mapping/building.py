@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,9 @@ def build_map(
         create_database(draft, header, finished=False)
 
     with contextlib.closing(Store(draft)) as store:
-        result = add_files(store, extractor, files, move_known=True, on_unreadable=on_unreadable, progress=progress)
+        result = add_files(
+            store, extractor, files, move_known=True, on_unreadable=on_unreadable, progress=progress
+        )
         is_empty = store.count() == 0
     if is_empty:
         draft.unlink()

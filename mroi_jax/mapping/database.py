@@ -97,7 +97,9 @@ def check_target(path: Path, *, overwrite: bool) -> None:
     if not path.exists():
         return
     if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
-        raise MroiError(f"{path} is a folder, an image or a video; name the map first, then its sources")
+        raise MroiError(
+            f"{path} is a folder, an image or a video; name the map first, then its sources"
+        )
     if not overwrite:
         other_cure = "extend it with `mroi add`" if looks_like_map(path) else "choose another name"
         raise MroiError(f"{path} already exists; {other_cure}, or replace it with --overwrite")

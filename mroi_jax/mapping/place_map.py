@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,10 +17,10 @@ from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.images import array_digest, read_picture, resize_array
-from mroi_jax.formats.results import Match
-from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.positions import Position, frame_of
+from mroi_jax.formats.results import Match
+from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
@@ -123,17 +123,29 @@ class PlaceMap:
         """
         files = list_images(sources, prefix, SourceOptions(**options))
         return add_files(
-            self._store, self.extractor, files, move_known=bool(options.get("positions")), on_unreadable=on_unreadable, progress=progress
+            self._store,
+            self.extractor,
+            files,
+            move_known=bool(options.get("positions")),
+            on_unreadable=on_unreadable,
+            progress=progress,
         )
 
     def add_image(
-        self, image_rgb: ArrayLike | Image.Image, name: str, *, position: Position | None = None, channel_order: ChannelOrder = "rgb"
+        self,
+        image_rgb: ArrayLike | Image.Image,
+        name: str,
+        *,
+        position: Position | None = None,
+        channel_order: ChannelOrder = "rgb",
     ) -> Added:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
         if not isinstance(name, str) or not name:
             raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
         features = encode(self.extractor, [self._resized(image_rgb, channel_order)], alone=True)
-        added = self._store.append([Place(name, array_digest(image_rgb), position=position)], features)
+        added = self._store.append(
+            [Place(name, array_digest(image_rgb), position=position)], features
+        )
         return Added(added, skipped=1 - added)
 
     def localize(
@@ -160,8 +172,9 @@ class PlaceMap:
         **options: Any,
     ) -> Iterator[tuple[str, list[Match]]]:
         """Localizes sources in batches, yielding the name and matches of each image or frame."""
+        options.setdefault("read_exif", False)
         # Listed here, so that a wrong path raises before the first answer.
-        files = list_images(sources, options=SourceOptions(**{"read_exif": False} | options))
+        files = list_images(sources, options=SourceOptions(**options))
         batches = describe_files(
             self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )

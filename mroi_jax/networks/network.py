@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float
@@ -27,7 +28,7 @@ class Network:
     location: str | None = struct.field(pytree_node=False)
 
     def __call__(
-        self, images_rgb: Float[Array, "batch height width 3"]
+        self, images_rgb: Float[Array | np.ndarray, "batch height width 3"]
     ) -> dict[str, Float[Array, "batch rows columns channels"]]:
         layers: Any = self.module.apply({"params": self.params}, images_rgb)
         return layers

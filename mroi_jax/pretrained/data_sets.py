@@ -40,7 +40,9 @@ def fetch_gardens_point() -> Path:
 
 def _unpack(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as members:
-        frames = {match[1]: name for name in members.namelist() if (match := _FRAME.fullmatch(name))}
+        frames = {
+            match[1]: name for name in members.namelist() if (match := _FRAME.fullmatch(name))
+        }
         if len(frames) != GARDENS_POINT_FRAMES:
             raise zipfile.BadZipFile(f"it holds {len(frames)} of {GARDENS_POINT_FRAMES} frames")
         for frame, name in frames.items():

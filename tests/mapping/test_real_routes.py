@@ -20,7 +20,7 @@ def night(gardens):
 
 
 def test_known_places_are_accepted_and_new_ones_are_not(first_half, night, data):
-    result = mroi.evaluate_by_frame(first_half, night[0].parent, tolerance=3)
+    result = mroi.evaluate(first_half, night[0].parent, tolerance=3)
     assert result.unmapped_queries == 97
     assert result.recall_percent[1] >= 48
     assert result.accepted_right >= 85

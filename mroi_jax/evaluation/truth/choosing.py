@@ -75,4 +75,4 @@ def _names(images: Images) -> Sequence[str]:
 
 
 def _positions(images: Images) -> dict[str, Position | None]:
-    return {image.name: getattr(image, "position", None) for image in images}
+    return {image.name: image.position for image in images}

@@ -1,0 +1,54 @@
+"""Sends results to the screen, or to a file that is replaced only once they are all there."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from mroi_jax.atomic import replacing
+from mroi_jax.errors import MroiError
+from mroi_jax.formats.geojson import check_on_globe, write_geojson
+from mroi_jax.formats.names import VIDEO_SUFFIXES
+from mroi_jax.formats.positions import Position, frame_of
+from mroi_jax.formats.results import Answers, write_matches
+from mroi_jax.formats.sources import IMAGE_SUFFIXES
+from mroi_jax.mapping.database import looks_like_map
+
+
+def shows_progress(path: Path | None) -> bool:
+    """Rows that scroll past are their own progress, and a bar would break into them."""
+    return path is not None or not sys.stdout.isatty()
+
+
+def write_answers(answers: Answers, path: Path | None, example: Position | None) -> None:
+    """Writes CSV, or GeoJSON if `path` ends so. `example` is any of the places' positions."""
+    is_geojson = path is not None and path.suffix.lower() == ".geojson"
+    if is_geojson:
+        check_on_globe(example)
+    with opened(path) as stream:
+        if is_geojson:
+            queries = write_geojson(answers, stream)
+        else:
+            queries = write_matches(answers, stream, frame_of(example) if example else None)
+        if not queries:
+            raise SystemExit(1)  # Each failure has been named. Earlier results are kept.
+
+
+@contextlib.contextmanager
+def opened(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    is_input = path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".gpx"}
+    if path.is_dir() or is_input or looks_like_map(path):
+        raise MroiError(f"{path} is a folder, an image, a video, a track or a map; name a new file")
+    # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
+    is_stream = str(path).startswith(("/dev/std", "/dev/fd/")) or (
+        path.exists() and not path.is_file()
+    )
+    with (
+        contextlib.nullcontext(path) if is_stream else replacing(path) as draft,
+        draft.open("a", encoding="utf-8", newline="") as stream,
+    ):
+        yield stream
