@@ -47,7 +47,7 @@ def load(name: str, **options: Any) -> mroi.Extractor:
 
 def weights_for(recipe: str) -> str | None:
     flag = (CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS}).get(mroi.get_recipe(recipe).network)
-    return flag.value if flag else None
+    return None if flag is None else flag.value
 
 
 def gardens(traverse: str) -> Path:

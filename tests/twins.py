@@ -182,3 +182,37 @@ def _pool(layer, values):
 def relative_error(found, expected):
     assert found.shape == expected.shape
     return abs(np.asarray(found) - expected).max() / abs(expected).max()
+
+
+def structured_matrix(projection):
+    """The dense matrix that a structured projection stands for."""
+    sources, signs = np.asarray(projection.sources), np.asarray(projection.signs)
+    sketch = np.zeros((projection.inputs, sources.shape[1]))
+    np.add.at(sketch, (sources, np.indices(sources.shape)[1]), signs)
+    hadamard = np.ones((1, 1))
+    while len(hadamard) < sources.shape[1]:
+        hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]]) / 2**0.5
+    return (sketch @ hadamard)[:, : projection.outputs]
+
+
+def seqslam(places_grey, queries_grey):
+    """OpenSeqSLAM's costs as (place, query), infinite where it gives no answer."""
+
+    def describe(images):
+        result = np.zeros(images.shape)
+        for n, y, x in np.ndindex(len(images), images.shape[1] // 8, images.shape[2] // 8):
+            there = np.s_[n, 8 * y : 8 * y + 8, 8 * x : 8 * x + 8]
+            result[there] = (images[there] - images[there].mean()) / images[there].std(ddof=1)
+        return result.reshape(len(images), -1)
+
+    differences = abs(describe(places_grey)[:, None] - describe(queries_grey)[None]).sum(axis=-1)
+    enhanced = np.zeros(differences.shape)
+    for row in range(len(differences)):
+        near = differences[max(row - 5, 0) : row + 6]
+        enhanced[row] = (differences[row] - near.mean(axis=0)) / near.std(axis=0, ddof=1)
+    costs = np.full(differences.shape, np.inf)
+    for query in range(5, len(queries_grey) - 5):
+        for start, tenths in np.ndindex(len(places_grey) - 12, 5):
+            line = [enhanced[start + (8 + tenths) * t // 10, query - 5 + t] for t in range(11)]
+            costs[start + 5, query] = min(costs[start + 5, query], sum(line))
+    return costs

@@ -28,7 +28,7 @@ from mroi_jax.mapping.ranking import ranking_length
 from mroi_jax.mapping.search import Search
 
 _SCENES = flags.DEFINE_string("scenes", None, "Folders named by class; by default, --data's.")
-_LAYER = flags.DEFINE_string("layer", None, "The classifier's; by default, the recipe's last.")
+_LAYER = flags.DEFINE_string("layer", None, "The classifier's; by default pool5, or DINOv2's last.")
 _THRESHOLDS = flags.DEFINE_list("thresholds", "0.03,0.1,0.3", "The values of θ to try.")
 _PLACES = flags.DEFINE_integer("places", 100_000, "In the synthetic map that is timed.")
 flags.set_default(common.RECIPE, "lsh-conv3")

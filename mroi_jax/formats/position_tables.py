@@ -39,6 +39,7 @@ _HEADERLESS = {
     8: {"time": 0, "x": 1, "y": 2, "z": 3, "qw": 7},  # TUM.
     12: {"x": 3, "y": 7, "z": 11},  # KITTI: the last column of [R|t].
 }
+_VIDEO_SLACK = 0.1
 _POSE_REACH = 0.02  # Seconds. TUM's own tools pair an image with the nearest pose within this.
 
 _Positions = list[Position | None]
@@ -143,9 +144,10 @@ def _by_line(table: Table, positions: _Positions, files: Sequence[ImageFile]) ->
     if len(positions) == len(files):
         return positions
     mismatch = f"{len(positions)} lines for the {len(files)} frames of {files[0].traverse}"
-    # A log often stops a little before or after its camera. Any other mismatch may shift it.
+    # A log often stops a little before or after its video. Any other mismatch may shift it.
     frames = [file.frame or 0 for file in files]
-    if frames[0] != 0 or not 0.5 <= len(positions) / (frames[-1] + 1) <= 2:
+    slack = _VIDEO_SLACK * len(files) if files[0].video_frame else 0
+    if frames[0] != 0 or abs(len(positions) - frames[-1] - 1) > slack:
         raise MroiError(
             f"{table.path} has {mismatch}; give one line a frame, or add a frame or time column"
         )

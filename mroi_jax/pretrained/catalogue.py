@@ -19,11 +19,13 @@ class CatalogueEntry(NamedTuple):
     """How to load a network.
 
     Attributes:
+        scene_layer: Its deepest layer that takes any size of image, for a scene classifier.
         cell_pixels: The side of its cells, if they tile the image exactly.
         published_digest: That of the weights which it loads by default, if known.
     """
 
     load: Callable[..., Network]
+    scene_layer: str | None = None
     cell_pixels: int | None = None
     published_digest: str | None = None
 
@@ -39,8 +41,8 @@ def _load_patches(
 
 
 NETWORKS = {
-    "dinov2-small": CatalogueEntry(load_dinov2, CELL_PIXELS, DINOV2_SMALL_DIGEST),
-    "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet")),
-    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm")),
+    "dinov2-small": CatalogueEntry(load_dinov2, "block12", CELL_PIXELS, DINOV2_SMALL_DIGEST),
+    "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), "pool5"),
+    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5"),
     "none": CatalogueEntry(_load_patches),
 }

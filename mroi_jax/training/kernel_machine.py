@@ -18,7 +18,7 @@ from mroi_jax.networks.scenes import gaussian_kernel
 
 MAX_ANCHORS = 1024
 FOLDS = 4
-_PENALTIES = (1e-3, 1e-4, 1e-5)
+_PENALTIES = (1e-3, 1e-4, 1e-5, 1e-6)
 _STEPS = 60
 
 

@@ -46,18 +46,18 @@ def train_scene_classifier(
 ) -> Trained:
     """Trains on `folder`, whose subfolders are the classes, and saves an Orbax checkpoint.
 
-    The classifier reads `layer` of the recipe's network, by default the recipe's last. With that
+    The classifier reads `layer` of the recipe's network, by default its deepest map. With that
     recipe it costs no second pass; with any other, it brings its own network.
     """
     from mroi_jax.training.kernel_machine import fit_kernel_machine  # optax is slow to import.
 
     recipe = get_recipe(recipe)
-    if recipe.seqslam_frames:
-        raise MroiError("seqslam has no network to train on; train with another --recipe")
+    if not (deepest := NETWORKS[recipe.network].scene_layer):
+        raise MroiError(f"{recipe.name} has no network to train on; train with another --recipe")
     CHECKPOINTS.check_target(Path(output), overwrite=overwrite)
     files = list_images(folder)
     _classes([_class_of(file) for file in files], folder)
-    layer = layer or recipe.layers[-1]
+    layer = layer or deepest
     size = (recipe.crop_side,) * 2 if recipe.crop_side else recipe.image_size
     network = NETWORKS[recipe.network].load(
         weights, layers=(layer,), image_size=size, dtype=operand_dtype("auto")

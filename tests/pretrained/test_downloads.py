@@ -7,12 +7,13 @@ import http.server
 import shutil
 import tarfile
 import threading
+import zipfile
 from pathlib import PurePosixPath
 
 import pytest
 
 import mroi_jax as mroi
-from mroi_jax.pretrained import bing
+from mroi_jax.pretrained import bing, data_sets
 from mroi_jax.pretrained.published import PUBLISHED
 
 
@@ -32,6 +33,7 @@ def served(tmp_path, monkeypatch):
         for name, entry in PUBLISHED.items():
             monkeypatch.setitem(PUBLISHED, name, entry._replace(download=local(entry.download)))
         monkeypatch.setattr(bing, "FILES", list(map(local, bing.FILES)))
+        monkeypatch.setattr(data_sets, "GARDENS_POINT", local(data_sets.GARDENS_POINT))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield folder
         server.shutdown()
@@ -88,3 +90,23 @@ def test_bings_digests_are_those_of_the_real_files(served, models):
     for file in bing.FILES:
         shutil.copy(models / "bing" / file.filename, served)
     assert mroi.Bing.load() == mroi.Bing.load(models / "bing")
+
+
+def test_gardens_point_is_unpacked_once_and_only_if_whole(served, tmp_path):
+    def serve(frames):
+        with zipfile.ZipFile(served / "GardensPoint_Walking.zip", "w") as archive:
+            archive.writestr("../outside.txt", "")
+            for traverse in ("day_left", "day_right", "night_right"):
+                for frame in range(frames):
+                    archive.writestr(f"{traverse}/Image{frame:03}.jpg", traverse)
+
+    serve(199)
+    with pytest.raises(mroi.MroiError, match="597 of 600"):
+        data_sets.fetch_gardens_point()
+    assert cached(tmp_path) == []
+    serve(200)
+    folder = data_sets.fetch_gardens_point()
+    assert (folder / "night_right" / "Image199.jpg").read_text() == "night_right"
+    assert len(cached(tmp_path)) == 600
+    (served / "GardensPoint_Walking.zip").unlink()
+    assert data_sets.fetch_gardens_point() == folder

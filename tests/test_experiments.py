@@ -1,0 +1,52 @@
+"""Each experiment of Sünderhauf 2015, in quick mode."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+FIRST_CELLS = {
+    "partitioning": "Everything",
+    "feature_maps": "pool1",
+    "layers": "pool1",
+    "overlap": "pool1",
+    "hash_length": "floats",
+    "run_time": "floats, ours",
+    "networks": "alexnet",
+}
+
+
+@pytest.fixture(scope="module")
+def results(data, alexnet, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    flags = {"data": data, "alexnet": alexnet["weights"], "output": folder, "compare": "alexnet"}
+    lines = [f"--{name}={value}" for name, value in flags.items()]
+    (folder / "flags").write_text("\n".join([*lines, "--undefok=compare", "--quick"]))
+
+    def run(name):
+        module = f"experiments.sunderhauf.{name}"
+        command = [sys.executable, "-m", module, f"--flagfile={folder / 'flags'}"]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    with ThreadPoolExecutor(min(os.cpu_count(), 4)) as pool:
+        return folder, dict(zip(FIRST_CELLS, pool.map(run, FIRST_CELLS), strict=True))
+
+
+@pytest.mark.parametrize("name", FIRST_CELLS)
+def test_it_writes_a_table_a_plot_and_its_settings(results, data, name):
+    folder, runs = results
+    assert runs[name].returncode == 0, runs[name].stderr
+    facts = json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))
+    assert (facts["settings"]["quick"], facts["settings"]["data"]) == (True, str(data))
+    assert facts["versions"]["jax"][0].isdigit()
+    label, *cells = facts["tables"][0]["rows"][0]
+    assert label == FIRST_CELLS[name]
+    assert any(isinstance(cell, float) and cell > 0 for cell in cells)
+    assert f"| {label} |" in (folder / f"{name}.md").read_text(encoding="utf-8")
+    assert Image.open(folder / f"{name}.png").width > 300
