@@ -37,6 +37,7 @@ from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
 from mroi_jax.pretrained.scenes import load_scene_classifier
+from mroi_jax.report.reporting import Report, reporting
 from mroi_jax.training.scenes import train_scene_classifier
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "PlaceMap",
     "Ranking",
     "Recipe",
+    "Report",
     "SceneClassifier",
     "ScoreMatrix",
     "SourceOptions",
@@ -90,6 +92,7 @@ __all__ = [
     "rank_places",
     "ratio_test",
     "recall_at",
+    "reporting",
     "resize_area",
     "roi_max_pool",
     "shape_score",

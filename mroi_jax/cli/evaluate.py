@@ -1,11 +1,13 @@
 """Measure Recall@N and precision on images whose right places are known."""
 
 import argparse
+import functools
 import json
 from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.summary import to_json, to_text
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
@@ -36,13 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .csv of query,place, VPR-Bench's .npy, an .npz with GThard, or RTAB-Map's .bmp",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
-        result = evaluate(
-            places,
+    with (
+        PlaceMap.open(arguments.map, weights=arguments.weights) as places,
+        requested_report(arguments, places) as report,
+    ):
+        judge = report.evaluate if report else functools.partial(evaluate, places)
+        result = judge(
             arguments.sources,
             tolerance=arguments.tolerance,
             radius=arguments.radius,
@@ -51,5 +57,5 @@ def run(arguments: argparse.Namespace) -> int:
             progress=True,
             **shared.source_options(arguments),
         )
-    print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
+        print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
     return left_out.exit_status

@@ -6,6 +6,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
+from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.errors import MroiError
 from mroi_jax.mapping.place_map import PlaceMap
 
@@ -18,14 +19,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top_k", metavar="K", type=shared.positive, default=1, help="places to list for a query"
     )
     parser.add_argument("--output", metavar="FILE", type=Path, help="a .csv or a .geojson")
+    add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
+    with (
+        PlaceMap.open(arguments.map, weights=arguments.weights) as places,
+        requested_report(arguments, places) as report,
+    ):
         if not len(places):
             raise MroiError(f"{arguments.map} holds no places; add some with `mroi add`")
-        answers = places.query(
+        answers = (report or places).query(
             arguments.sources,
             arguments.top_k,
             on_unreadable=left_out,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mroi_jax.errors import MroiError
@@ -11,8 +11,9 @@ from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.formats.batches import OnUnreadable
+from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.results import Match
+from mroi_jax.formats.results import Answers, Match
 from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.mapping.place_map import PlaceMap
 
@@ -29,6 +30,7 @@ def evaluate(
     ground_truth: str | os.PathLike[str] | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
+    watch: Callable[[Sequence[ImageFile], Answers], Answers] | None = None,
     **options: Any,
 ) -> Evaluation:
     """Localizes a source's images, and judges the answers by one rule.
@@ -37,6 +39,7 @@ def evaluate(
         tolerance: A place is right if the number in its name is this close to the query's.
         radius: A place is right within this many metres. With positions, 25 is the default rule.
         ground_truth: A file of pairs: .csv, .npy (VPR-Bench), .npz (GThard) or .bmp (RTAB-Map).
+        watch: Gets the queries and the stream of their answers, and passes that stream on.
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
     sources: Any = [source] if isinstance(source, str | os.PathLike) else list(source)
@@ -55,7 +58,8 @@ def evaluate(
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
     top_k = min(needed, MOST_MATCHES)
     answers = places.query(queries, top_k, on_unreadable=on_unreadable, progress=progress)
-    result = judge_answers(answers, truth, copies=copies_in_map(queries, known))
+    watched = watch(queries, answers) if watch else answers
+    result = judge_answers(watched, truth, copies=copies_in_map(queries, known))
     notes = list(result.notes)
     if top_k < needed:
         notes.append(f"Only {top_k} matches a query were judged, so ignored ones may hide others")

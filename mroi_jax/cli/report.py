@@ -1,0 +1,38 @@
+"""The --report flag of `query` and `eval`."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mroi_jax.cli.console import say
+from mroi_jax.errors import MroiError
+from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.report.reporting import Report, reporting
+
+_NOT_SETTINGS = ("run", "report", "output", "json")
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", metavar="FILE.html", type=Path, help="also write a page of plots and pictures"
+    )
+
+
+@contextlib.contextmanager
+def requested_report(arguments: argparse.Namespace, places: PlaceMap) -> Iterator[Report | None]:
+    """Yields None without the flag. The page lists every other flag that has a value."""
+    path, output = arguments.report, getattr(arguments, "output", None)
+    if path is None:
+        yield None
+        return
+    if output is not None and output.resolve() == path.resolve():
+        raise MroiError(f"--report and --output both name {path}; give each its own file")
+    settings = {
+        name: ", ".join(map(str, value)) if isinstance(value, list) else value
+        for name, value in vars(arguments).items()
+        if name not in _NOT_SETTINGS and value is not None and value is not False
+    }
+    with reporting(places, path, settings) as report:
+        yield report
+    say(f"The report is in {path}")

@@ -1,0 +1,85 @@
+"""Chooses the answers to show as pictures, the worst first, and draws them."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mroi_jax.evaluation.pictures import draw_match
+from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.mapping.store import Place
+from mroi_jax.report.answers import Answer, Fate, by_fate
+from mroi_jax.report.photos import HEIGHT, place_photos, query_photos
+
+# These keep the page to a few megabytes.
+MOST_FAILURES = 10  # Of each kind.
+MOST_SUCCESSES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """The answers that are shown under one heading, out of `total` that belong there."""
+
+    title: str
+    order: str
+    shown: Sequence[Answer]
+    total: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """The RGB pictures of one answer. One that cannot be shown is None."""
+
+    query: np.ndarray | None
+    best: np.ndarray | None
+    missed: np.ndarray | None
+
+
+def choose_groups(answers: Sequence[Answer]) -> list[Group]:
+    falling = sorted(answers, key=lambda answer: -answer.best.confidence)
+    groups = _by_verdict(falling) if answers and answers[0].outcome else _by_confidence(falling)
+    return [group for group in groups if group.shown]
+
+
+def _by_verdict(falling: list[Answer]) -> list[Group]:
+    fates = by_fate(falling)
+    accepted, rejected = (fates.get(x, []) for x in (Fate.WRONG_ACCEPTED, Fate.WRONG_REJECTED))
+    # To reject a query that has no right place is no failure at all.
+    rejected.sort(key=lambda answer: answer.missed_place is None)
+    right = [answer for answer in falling if not answer.is_wrong]
+    spread = np.linspace(0, len(right) - 1, min(len(right), MOST_SUCCESSES), dtype=int)
+    order = "the most confident first"
+    return [
+        Group("Wrong, yet accepted", order, accepted[:MOST_FAILURES], len(accepted)),
+        Group("Wrong, and rejected", order, rejected[:MOST_FAILURES], len(rejected)),
+        Group(
+            "Right", "from the most confident to the least", [right[n] for n in spread], len(right)
+        ),
+    ]
+
+
+def _by_confidence(falling: list[Answer]) -> list[Group]:
+    most = falling[: min(MOST_SUCCESSES, len(falling) // 2)]
+    least = falling[len(most) :][::-1][:MOST_FAILURES]
+    return [
+        Group("Least confident", "the least first", least, len(falling)),
+        Group("Most confident", "the most first", most, len(falling)),
+    ]
+
+
+def draw_pairs(
+    extractor: Extractor, answers: Sequence[Answer], places: Mapping[str, Place]
+) -> dict[int, Pair]:
+    """By each answer's number. Landmarks are boxed wherever both images can be shown."""
+    names = {name for answer in answers for name in (answer.best.place, answer.missed_place)}
+    of_places = place_photos([places[name] for name in names if name in places])
+    of_queries = query_photos([answer.query for answer in answers])
+    pairs = {}
+    for answer in answers:
+        query, best = of_queries.get(answer.query), of_places.get(answer.best.place)
+        if query is not None and best is not None:
+            # Cut apart again, so that each has its own caption and a phone can stack them.
+            both = draw_match(extractor, query, best, "")[-HEIGHT:]
+            query, best = both[:, : query.shape[1]], both[:, -best.shape[1] :]
+        pairs[answer.number] = Pair(query, best, of_places.get(answer.missed_place or ""))
+    return pairs
