@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from mroi_jax.evaluation.outcomes import Outcome
 from mroi_jax.evaluation.truth.base import Verdict
@@ -25,6 +25,9 @@ class Fate(enum.Enum):
 
     def __init__(self, label: str, colour: str) -> None:
         self.label, self.colour = label, colour
+
+
+_UNJUDGED = (Fate.ACCEPTED, Fate.REJECTED)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -69,9 +72,13 @@ def judged(answers: Iterable[Answer], outcomes: Iterable[Outcome]) -> Iterator[A
             yield dataclasses.replace(answer, best=outcome.best, outcome=outcome)
 
 
-def by_fate(answers: Iterable[Answer]) -> dict[Fate, list[Answer]]:
-    """The answers of each fate that occurs, the worst fate last."""
-    groups: dict[Fate, list[Answer]] = {fate: [] for fate in Fate}
+def by_fate(answers: Sequence[Answer]) -> dict[Fate, list[Answer]]:
+    """The answers of each fate that they could have had, the worst fate last."""
+    if not answers:
+        return {}
+    groups: dict[Fate, list[Answer]] = {
+        fate: [] for fate in Fate if (fate in _UNJUDGED) == (answers[0].fate in _UNJUDGED)
+    }
     for answer in answers:
         groups[answer.fate].append(answer)
-    return {fate: group for fate, group in groups.items() if group}
+    return groups

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
@@ -10,7 +10,7 @@ from PIL import Image
 from mroi_jax.evaluation.summary import FIGURE_LABELS, definitions
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.report import plots
-from mroi_jax.report.answers import by_fate
+from mroi_jax.report.answers import Answer, by_fate
 from mroi_jax.report.layout import plan_of
 from mroi_jax.report.pairs import choose_groups, draw_pairs
 from mroi_jax.report.run import Run
@@ -35,7 +35,7 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
         recipe=extractor.recipe,
         settings=settings,
         fates=by_fate(run.answers),
-        plots=_plots(run),
+        plots=_plots(run, shown),
         groups=groups,
         pairs=draw_pairs(extractor, shown, run.places),
         figure_labels=FIGURE_LABELS,
@@ -43,10 +43,10 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
     )
 
 
-def _plots(run: Run) -> dict[str, np.ndarray]:
+def _plots(run: Run, pictured: Sequence[Answer]) -> dict[str, np.ndarray]:
     drawn = {"confidence": plots.confidence(run.answers), "matrix": plots.matrix(run.similarity)}
     if plan := plan_of(run.places.values()):
-        drawn["route"] = plots.route(plan, run.answers)
+        drawn["route"] = plots.route(plan, run.answers, pictured)
     if run.evaluation:
         drawn["precision_recall"] = plots.precision_recall(run.evaluation)
         drawn["recall_at_n"] = plots.recall_at_n(run.evaluation)

@@ -43,19 +43,28 @@ def choose_groups(answers: Sequence[Answer]) -> list[Group]:
 
 def _by_verdict(falling: list[Answer]) -> list[Group]:
     fates = by_fate(falling)
-    accepted, rejected = (fates.get(x, []) for x in (Fate.WRONG_ACCEPTED, Fate.WRONG_REJECTED))
-    # To reject a query that has no right place is no failure at all.
-    rejected.sort(key=lambda answer: answer.missed_place is None)
+    rejected = fates[Fate.WRONG_REJECTED]
+    # To reject a query that has no right place is no failure, so those must not crowd out others.
+    failures = {
+        "Wrong, yet accepted": fates[Fate.WRONG_ACCEPTED],
+        "Wrong, and rejected": [answer for answer in rejected if answer.missed_place],
+    }
     right = [answer for answer in falling if not answer.is_wrong]
-    spread = np.linspace(0, len(right) - 1, min(len(right), MOST_SUCCESSES), dtype=int)
-    order = "the most confident first"
+    unmapped = [answer for answer in rejected if not answer.missed_place]
     return [
-        Group("Wrong, yet accepted", order, accepted[:MOST_FAILURES], len(accepted)),
-        Group("Wrong, and rejected", order, rejected[:MOST_FAILURES], len(rejected)),
-        Group(
-            "Right", "from the most confident to the least", [right[n] for n in spread], len(right)
-        ),
+        *(_first(title, answers, MOST_FAILURES) for title, answers in failures.items()),
+        _first("Not in the map, and rejected", unmapped, MOST_SUCCESSES),
+        Group("Right", "spread from the most confident to the least", _spread(right), len(right)),
     ]
+
+
+def _first(title: str, falling: list[Answer], count: int) -> Group:
+    return Group(title, "the most confident first", falling[:count], len(falling))
+
+
+def _spread(answers: list[Answer]) -> list[Answer]:
+    count = min(len(answers), MOST_SUCCESSES)
+    return [answers[index] for index in np.linspace(0, len(answers) - 1, count, dtype=int)]
 
 
 def _by_confidence(falling: list[Answer]) -> list[Group]:
@@ -72,7 +81,7 @@ def draw_pairs(
 ) -> dict[int, Pair]:
     """By each answer's number. Landmarks are boxed wherever both images can be shown."""
     names = {name for answer in answers for name in (answer.best.place, answer.missed_place)}
-    of_places = place_photos([places[name] for name in names if name in places])
+    of_places = place_photos([places[name] for name in names if name and name in places])
     of_queries = query_photos([answer.query for answer in answers])
     pairs = {}
     for answer in answers:

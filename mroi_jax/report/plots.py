@@ -61,20 +61,17 @@ def matrix(similarity: Similarity) -> np.ndarray:
     return _pixels(axes)
 
 
-def route(plan: Plan, answers: Sequence[Answer]) -> np.ndarray:
+def route(plan: Plan, answers: Sequence[Answer], pictured: Sequence[Answer]) -> np.ndarray:
+    """Only the pictured failures get a line to their right place: more would hide the route."""
     axes = _axes(*(f"{axis} (m)" for axis in plan.axes))
     points = plan.points
-    axes.scatter(*np.transpose(list(points.values())), s=40, c=_GREY, linewidths=0, label="map")
+    x, y = np.transpose(list(points.values()))
+    axes.scatter(x, y, s=40, c=_GREY, linewidths=0, label="map")
+    for answer in pictured:
+        ends = [points[x] for x in (answer.missed_place, answer.best.place) if x and x in points]
+        if len(ends) == 2:
+            axes.plot(*np.transpose(ends), color=answer.fate.colour, linewidth=0.8)
     located = [answer for answer in answers if answer.best.place in points]
-    for fate, group in by_fate(located).items():
-        # One path with gaps draws far quicker than a line for each.
-        path = [
-            point
-            for answer in group
-            if answer.missed_place in points
-            for point in (points[answer.missed_place], points[answer.best.place], (np.nan, np.nan))
-        ]
-        axes.plot(*np.reshape(path, (-1, 2)).T, color=fate.colour, linewidth=0.6, alpha=0.5)
     _dots(axes, located, {answer.number: points[answer.best.place] for answer in located})
     axes.set_aspect("equal", adjustable="datalim")
     axes.locator_params(nbins=6)
@@ -93,10 +90,12 @@ def _axes(x_label: str, y_label: str) -> "Axes":
 
 def _dots(axes: "Axes", answers: Sequence[Answer], points: Mapping[int, ArrayLike]) -> None:
     """Draws each answer at the point for its number, with the worst on top."""
-    area = np.clip(3000 / max(len(answers), 1), 4, 24)
+    area = np.clip(3000 / max(len(answers), 1), 5, 24)
     for fate, group in by_fate(answers).items():
-        x, y = np.array([points[answer.number] for answer in group]).T
-        axes.scatter(x, y, area, fate.colour, linewidths=0, label=fate.label, zorder=3)
+        x, y = np.array([points[answer.number] for answer in group]).reshape(-1, 2).T
+        axes.scatter(x, y, area, fate.colour, linewidths=0, zorder=3)
+        # The legend's dot stays large, however small the others are.
+        axes.plot([], "o", color=fate.colour, label=fate.label)
 
 
 def _pixels(axes: "Axes") -> np.ndarray:
@@ -107,7 +106,8 @@ def _pixels(axes: "Axes") -> np.ndarray:
             loc="outside upper center",
             ncols=2 if entries == 4 else 3,
             frameon=False,
-            handletextpad=0.3,
+            handlelength=1.6,
+            handletextpad=0.4,
             columnspacing=1.0,
         )
     canvas = FigureCanvasAgg(axes.get_figure(root=True))

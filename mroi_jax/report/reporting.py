@@ -34,8 +34,9 @@ class Report:
         self, sources: Sources, top_k: int = 1, **options: Any
     ) -> Iterator[tuple[str, list[Match]]]:
         """As `PlaceMap.query`. The page shows the answers that have been taken from it."""
+        options.setdefault("read_exif", False)
         listing = {name: options.pop(name) for name in _SOURCE_OPTIONS & set(options)}
-        queries = list_images(sources, options=SourceOptions(**{"read_exif": False} | listing))
+        queries = list_images(sources, options=SourceOptions(**listing))
         # To ask for more than a short shortlist would lengthen it, and might change the answers.
         for_free = min(MATCHES_SHOWN, self._places.extractor.recipe.shortlist or MATCHES_SHOWN)
         asked = for_free if 0 < top_k < for_free else top_k
