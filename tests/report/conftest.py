@@ -1,0 +1,1 @@
+from tests.cli.conftest import mroi  # noqa: F401

@@ -1,0 +1,48 @@
+import dataclasses
+import os
+from pathlib import Path
+
+import mroi_jax as mroi
+from mroi_jax.formats.image_file import digest_of
+from mroi_jax.formats.images import Picture, file_digest
+from mroi_jax.formats.sources import list_images
+from mroi_jax.report.photos import place_photos, query_photos
+from tests.formats.clips import number_shown, write_clip
+
+
+def as_places(files):
+    return [mroi.Place(file.name, digest_of(file), file.traverse) for file in files]
+
+
+def test_a_moved_or_changed_image_is_not_shown(day_copy):
+    places = as_places(list_images(day_copy, prefix="monday")[:3])
+    (day_copy / "0.jpg").replace(day_copy / "1.jpg")
+    assert list(place_photos(places)) == ["monday/day/2.jpg"]
+
+
+def test_frames_of_a_video_are_shown_until_it_changes(tmp_path):
+    frames = list_images(write_clip(tmp_path / "clip.mp4"))
+    chosen = [frames[31], frames[7]]
+    for photos in (place_photos(as_places(chosen)), query_photos(chosen)):
+        assert [number_shown(Picture(x, b"", (0, 0))) for x in photos.values()] == [7, 31]
+    write_clip(tmp_path / "clip.mp4", "mpeg4", stamps=range(20))
+    assert not place_photos(as_places(chosen))
+
+
+def test_a_strangers_map_pulls_in_no_other_file(street, tmp_path):
+    (tmp_path / "notes.jpg").write_text("private")
+    for pipe in ("pipe.jpg", "pipe.mp4"):
+        os.mkfifo(tmp_path / pipe)
+    place = mroi.Place("notes.jpg", file_digest(tmp_path / "notes.jpg"), tmp_path)
+    changes = [
+        {},
+        {"name": "0.jpg", "folder": street / "day"},
+        {"name": "pipe.jpg"},
+        {"name": "pipe.mp4#0", "folder": tmp_path / "pipe.mp4"},
+        {"name": "notes.mp4#0", "folder": tmp_path / "notes.jpg"},
+        {"name": "zero", "folder": Path("/dev")},
+        {"name": "nul\0.jpg"},
+        {"name": ".."},
+        {"folder": None},
+    ]
+    assert not place_photos([dataclasses.replace(place, **change) for change in changes])
