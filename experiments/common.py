@@ -15,6 +15,7 @@ import mroi_jax as mroi
 from mroi_jax.extraction.batching import batch_size, encode, joined
 from mroi_jax.formats.batches import read_batches
 from mroi_jax.formats.sources import Sources, list_images
+from mroi_jax.mapping.describing import describe_files
 from mroi_jax.pretrained.data_sets import fetch_gardens_point
 
 DATA = flags.DEFINE_string(
@@ -67,6 +68,13 @@ def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
     starts = range(0, len(frames), size)
     batches = [encode(extractor, list(frames[start : start + size])) for start in starts]
     return joined(batches)[: len(frames)]
+
+
+def describe_source(extractor: mroi.Extractor, source: Sources) -> mroi.Features:
+    """The same for files, each at the size that suits its shape."""
+    files = list_images(source)
+    batches = describe_files(extractor, files, on_unreadable=None, progress=False)
+    return joined([features for _, features in batches])[: len(files)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,10 +39,7 @@ class Pair:
     rule: dict[str, Any]
 
     def evaluate(self, extractor: mroi.Extractor) -> mroi.Evaluation:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            mroi.PlaceMap.create(Path(folder, "map.mroi"), extractor) as places,
-        ):
+        with mroi.PlaceMap.temporary(extractor) as places:
             places.add(self.places)
             return mroi.evaluate(places, self.queries, **self.rule)
 

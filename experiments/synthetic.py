@@ -38,3 +38,20 @@ def _flip_bits(codes: np.ndarray, rows: np.ndarray, random: np.random.Generator)
     noise = random.integers(2**32, size=(3, *codes[rows].shape), dtype=np.uint32)
     codes[rows] ^= np.bitwise_and.reduce(noise)
     return codes
+
+
+def mosaics(recipe: mroi.Recipe, features: mroi.Features, count: int) -> mroi.Features:
+    """`count` places, each with the upper part of one real image's codes and the rest of another's."""
+    upper, lower = np.random.default_rng(0).integers(features.images, size=(2, count))
+    stitched = features[upper]
+    for name in ("landmark_codes", "relative_boxes"):
+        if (field := getattr(stitched, name)) is not None:
+            seam = 2 * field.shape[1] // 5
+            field[:, seam:] = getattr(features, name)[:, seam:][lower]
+    heights = [np.arange(rows).repeat(columns) / rows for rows, columns in recipe.global_grids]
+    is_lower = np.hstack(heights) >= 0.4
+    is_lower = is_lower.repeat(recipe.global_words // len(is_lower))
+    codes = np.where(
+        is_lower, np.asarray(features.global_code)[lower], np.asarray(stitched.global_code)
+    )
+    return dataclasses.replace(stitched, global_code=codes)  # type: ignore[arg-type]

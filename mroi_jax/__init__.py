@@ -10,6 +10,7 @@ from mroi_jax.evaluation.recall import recall_at
 from mroi_jax.evaluation.score_matrix import ScoreMatrix
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
+from mroi_jax.extraction.calibration import Calibration
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
@@ -22,16 +23,20 @@ from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import pack_signs, sign_lsh
-from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
+from mroi_jax.kernels.matching import LandmarkPairs, mutual_nearest
 from mroi_jax.kernels.projection import gaussian_matrix, project
 from mroi_jax.kernels.resize import resize_area
 from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.kernels.search import HammingIndex
 from mroi_jax.kernels.structured import StructuredProjection
+from mroi_jax.kernels.whitening import whiten
+from mroi_jax.kernels.windows import agreement_score, window_agreement
 from mroi_jax.mapping.adding import Added
 from mroi_jax.mapping.building import build_map
+from mroi_jax.mapping.loops import LoopDetector
 from mroi_jax.mapping.place_map import PlaceMap
 from mroi_jax.mapping.ranking import DeviceMap, Ranking, localize_frames, rank_places
+from mroi_jax.mapping.sequence import SequenceLocalizer
 from mroi_jax.mapping.store import Place
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
@@ -43,6 +48,7 @@ from mroi_jax.training.scenes import train_scene_classifier
 __all__ = [
     "Added",
     "Bing",
+    "Calibration",
     "Curve",
     "DeviceMap",
     "Estimate",
@@ -54,6 +60,7 @@ __all__ = [
     "HammingIndex",
     "LandmarkPairs",
     "Local",
+    "LoopDetector",
     "Match",
     "MroiError",
     "Outcome",
@@ -64,11 +71,13 @@ __all__ = [
     "Report",
     "SceneClassifier",
     "ScoreMatrix",
+    "SequenceLocalizer",
     "SourceOptions",
     "StructuredProjection",
     "UnreadableImageError",
     "Utm",
     "Verdict",
+    "agreement_score",
     "build_map",
     "choose_ground_truth",
     "convert_caffe",
@@ -83,8 +92,6 @@ __all__ = [
     "load_extractor",
     "load_scene_classifier",
     "localize_frames",
-    "match_score",
-    "match_windows",
     "mutual_nearest",
     "pack_signs",
     "precision_recall",
@@ -99,4 +106,6 @@ __all__ = [
     "shift_score",
     "sign_lsh",
     "train_scene_classifier",
+    "whiten",
+    "window_agreement",
 ]

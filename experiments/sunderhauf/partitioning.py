@@ -24,11 +24,12 @@ from mroi_jax.evaluation.truth.base import Verdict
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.formats.sources import list_images
 from mroi_jax.mapping.layout import record_dtype
-from mroi_jax.mapping.ranking import ranking_length
 from mroi_jax.mapping.search import Search
 
 _SCENES = flags.DEFINE_string("scenes", None, "Folders named by class; by default, --data's.")
-_LAYER = flags.DEFINE_string("layer", None, "The classifier's; by default pool5, or DINOv2's last.")
+_LAYER = flags.DEFINE_string(
+    "layer", None, "The classifier's; by default pool5, or DINOv2's block8."
+)
 _THRESHOLDS = flags.DEFINE_list("thresholds", "0.03,0.1,0.3", "The values of θ to try.")
 _PLACES = flags.DEFINE_integer("places", 100_000, "In the synthetic map that is timed.")
 flags.set_default(common.RECIPE, "lsh-conv3")
@@ -66,7 +67,7 @@ class Outcome:
 
 
 def measure(extractor: mroi.Extractor, folder: Path, pair: routes.Pair) -> Outcome:
-    with mroi.PlaceMap.create(folder / "map.mroi", extractor, overwrite=True) as places:
+    with mroi.PlaceMap.temporary(extractor) as places:
         places.add(pair.places)
         truth = choose_ground_truth(queries=pair.queries, places=places.places(), **pair.rule)
         places.add(folder / "scenes")
@@ -92,17 +93,14 @@ def measure(extractor: mroi.Extractor, folder: Path, pair: routes.Pair) -> Outco
 def time_search(extractor: mroi.Extractor, folder: Path) -> None:
     """Both maps hold the same codes: the scenes', repeated with some bits changed."""
     recipe = extractor.recipe
-    features, queries = (
-        common.describe(extractor, common.read_frames(folder / part, recipe.image_size))
-        for part in ("scenes", "views")
-    )
+    features, queries = (common.describe_source(extractor, folder / x) for x in ("scenes", "views"))
     count = 2000 if runner.QUICK.value else _PLACES.value
     count = min(count, _MOST_BYTES // record_dtype(recipe).itemsize)
     rows = np.linspace(0, queries.images - 1, 32).astype(int)
 
     def search_all(search: Search, queries: mroi.Features) -> None:
         for row in rows:
-            search.rank(queries[row : row + 1], ranking_length(recipe, 1))
+            search.rank(queries[row : row + 1], top_k=1, least=2)
 
     with contextlib.closing(
         open_synthetic_map(folder / "big", extractor, features, count)

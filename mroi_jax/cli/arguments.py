@@ -1,9 +1,13 @@
 """The arguments that several commands share."""
 
 import argparse
+import contextlib
 from pathlib import Path
 from typing import Any
 
+from mroi_jax.extraction.calibration import FALSE_ACCEPTS
+from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
@@ -45,8 +49,41 @@ def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", metavar="NAME", default="default", help=", ".join(RECIPES))
 
 
-def add_bing_model(parser: argparse.ArgumentParser) -> None:
+def add_extractor(parser: argparse.ArgumentParser) -> None:
+    add_recipe(parser)
+    add_weights(parser)
     parser.add_argument("--bing_model", metavar="DIR", help="the folder of BING's trained model")
+
+
+def extractor(arguments: argparse.Namespace) -> Extractor:
+    return load_extractor(
+        arguments.recipe, weights=arguments.weights, bing_model=arguments.bing_model
+    )
+
+
+def add_false_accepts(parser: argparse.ArgumentParser, default: float = FALSE_ACCEPTS) -> None:
+    parser.add_argument(
+        "--false_accepts",
+        metavar="RATE",
+        type=_share,
+        default=default,
+        help=f"the share of new places that may be accepted (by default {default})",
+    )
+
+
+def add_answering(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sequence", action="store_true", help="use each frame's predecessors")
+    add_false_accepts(parser)
+
+
+def answering(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `PlaceMap.query` that the flags set."""
+    chosen = {"sequence": arguments.sequence, "false_accepts": arguments.false_accepts}
+    return chosen | source_options(arguments)
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="FILE", type=Path, help="a .csv or a .geojson")
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
@@ -61,3 +98,16 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1")
     return int(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 0")
+    return int(text)
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text} is not a share between 0 and 1, such as 0.01 or 1%")

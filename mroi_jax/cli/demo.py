@@ -19,7 +19,6 @@ from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.evaluation.street import FRAME_SIZE, Street
 from mroi_jax.evaluation.summary import recall_lines
 from mroi_jax.evaluation.truth.base import Verdict
-from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.images import read_picture
 from mroi_jax.formats.results import Match
 from mroi_jax.mapping.place_map import PlaceMap
@@ -29,9 +28,7 @@ _PAIRS_SHOWN = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_recipe(parser)
-    shared.add_bing_model(parser)
-    shared.add_weights(parser)
+    shared.add_extractor(parser)
     parser.add_argument(
         "--output", metavar="FILE.png", type=Path, default="mroi_demo.png", help="the picture"
     )
@@ -40,9 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output.suffix.lower() != ".png":
         raise MroiError(f"--output {arguments.output} is not a PNG; end its name with .png")
-    extractor = load_extractor(
-        arguments.recipe, weights=arguments.weights, bing_model=arguments.bing_model
-    )
+    extractor = shared.extractor(arguments)
     with replacing(arguments.output) as draft, tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         say(f"Drawing {_PLACES} places by day, then by night from a shifted path...")

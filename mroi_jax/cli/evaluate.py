@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .csv of query,place, VPR-Bench's .npy, an .npz with GThard, or RTAB-Map's .bmp",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    shared.add_answering(parser)
     add_report(parser)
 
 
@@ -55,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             ground_truth=arguments.ground_truth,
             on_unreadable=left_out,
             progress=True,
-            **shared.source_options(arguments),
+            **shared.answering(arguments),
         )
         print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
     return left_out.exit_status

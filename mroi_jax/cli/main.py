@@ -11,7 +11,7 @@ import jax
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
-from mroi_jax.cli import add, build, convert, demo, evaluate, info, query, train
+from mroi_jax.cli import add, build, convert, demo, evaluate, info, loops, pairs, query, train
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
@@ -22,6 +22,8 @@ _COMMANDS = {
     "add": add,
     "query": query,
     "eval": evaluate,
+    "loops": loops,
+    "pairs": pairs,
     "info": info,
     "train": train,
     "convert": convert,

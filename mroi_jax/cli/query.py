@@ -1,7 +1,6 @@
 """Say which place each image shows, as CSV."""
 
 import argparse
-from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
@@ -18,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top_k", metavar="K", type=shared.positive, default=1, help="places to list for a query"
     )
-    parser.add_argument("--output", metavar="FILE", type=Path, help="a .csv or a .geojson")
+    shared.add_answering(parser)
+    shared.add_output(parser)
     add_report(parser)
 
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.top_k,
             on_unreadable=left_out,
             progress=shows_progress(arguments.output),
-            **shared.source_options(arguments),
+            **shared.answering(arguments),
         )
         write_answers(answers, arguments.output, places.any_position())
     return left_out.exit_status

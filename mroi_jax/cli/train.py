@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="holds a folder of images for each class")
     shared.add_recipe(parser)
     shared.add_weights(parser)
-    parser.add_argument("--layer", help="such as fc7; by default pool5, or DINOv2's last")
+    parser.add_argument("--layer", help="such as fc7; by default pool5, or DINOv2's block8")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing classifier")
 
 

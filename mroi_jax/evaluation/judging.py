@@ -10,6 +10,7 @@ from mroi_jax.evaluation.copies import copies_in_map
 from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
+from mroi_jax.extraction.calibration import FALSE_ACCEPTS
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.options import SourceOptions
@@ -28,6 +29,8 @@ def evaluate(
     tolerance: int | None = None,
     radius: float | None = None,
     ground_truth: str | os.PathLike[str] | None = None,
+    sequence: bool = False,
+    false_accepts: float = FALSE_ACCEPTS,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
     watch: Callable[[Sequence[ImageFile], Answers], Answers] | None = None,
@@ -57,7 +60,14 @@ def evaluate(
     )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
     top_k = min(needed, MOST_MATCHES)
-    answers = places.query(queries, top_k, on_unreadable=on_unreadable, progress=progress)
+    answers = places.query(
+        queries,
+        top_k,
+        sequence=sequence,
+        false_accepts=false_accepts,
+        on_unreadable=on_unreadable,
+        progress=progress,
+    )
     watched = watch(queries, answers) if watch else answers
     result = judge_answers(watched, truth, copies=copies_in_map(queries, known))
     notes = list(result.notes)

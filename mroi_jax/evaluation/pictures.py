@@ -8,7 +8,6 @@ from mroi_jax.extraction.batching import encode
 from mroi_jax.extraction.boxes import window_boxes
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
-from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.images import resize_array
 from mroi_jax.mapping.scoring import match_landmarks
 
@@ -29,6 +28,8 @@ def draw_match(
     images = [query_rgb.copy(), place_rgb.copy()]
     if extractor.recipe.regions != "whole":
         _draw_landmarks(extractor, images)
+    if not caption:
+        return np.hstack(images)
     pair = np.pad(np.hstack(images), ((_CAPTION_HEIGHT, 0), (0, 0), (0, 0)), constant_values=255)
     cv2.putText(pair, caption, (8, 21), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 0, 0), 1, cv2.LINE_AA)
     return pair
@@ -36,16 +37,16 @@ def draw_match(
 
 def _draw_landmarks(extractor: Extractor, images: list[np.ndarray]) -> None:
     recipe = extractor.recipe
-    frames = [resize_array(image, recipe.image_size) for image in images]
+    frames = [resize_array(image, recipe.size_for) for image in images]
     query, place = (jax.device_get(encode(extractor, [frame], alone=True)) for frame in frames)
     pairs = _match(recipe, query[0], place)
     partner, distance, mutual = np.asarray(pairs)[..., 0]
-    boxes = [_boxes(recipe, *side) for side in zip((query, place), images, strict=True)]
+    boxes = [_boxes(*side) for side in zip((query, place), images, strict=True)]
 
     shown: list[int] = []
-    for landmark in np.argsort(distance):
+    for landmark in sorted(np.flatnonzero(mutual).tolist(), key=distance.__getitem__):
         overlaps = (_overlap(*boxes[0][[landmark, other]]) for other in shown)
-        if mutual[landmark] and max(overlaps, default=0) <= _MOST_OVERLAP:
+        if max(overlaps, default=0) <= _MOST_OVERLAP:
             shown.append(landmark)
     for landmark, colour in zip(shown, _COLOURS, strict=False):
         for image, box in zip(
@@ -55,11 +56,15 @@ def _draw_landmarks(extractor: Extractor, images: list[np.ndarray]) -> None:
             cv2.rectangle(image, (left, top), (right, bottom), colour, 2)
 
 
-def _boxes(recipe: Recipe, features: Features, image: np.ndarray) -> np.ndarray:
+def _boxes(features: Features, image: np.ndarray) -> np.ndarray:
     height, width = image.shape[:2]
-    if features.relative_boxes is None:
-        return window_boxes(recipe.grid, (height, width), recipe.window)
-    return np.asarray(features.relative_boxes[0]) * np.array([width - 1, height - 1] * 2)
+    if features.grid is None:
+        assert features.relative_boxes is not None
+        return np.asarray(features.relative_boxes[0]) * np.array([width - 1, height - 1] * 2)
+    rows, columns = features.grid[0].tolist()
+    cells = window_boxes((rows, columns), (height, width), window=1)
+    around = np.array([-width / columns, -height / rows, width / columns, height / rows])
+    return (cells + around).clip(0, np.array([width - 1, height - 1] * 2))
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

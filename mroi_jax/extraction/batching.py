@@ -1,4 +1,4 @@
-"""Runs an extractor on resized frames from the host, in only two batch shapes."""
+"""Runs an extractor on resized frames from the host, in only two sizes of batch."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -24,6 +24,9 @@ def batch_size(recipe: Recipe) -> int:
 
 def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = False) -> Features:
     """Describes up to a batch of frames as a map keeps them. Unless `alone`, it pads the batch."""
+    if len({frame.shape for frame in frames}) > 1:
+        singles = [encode(extractor, [frame], alone=True) for frame in frames]
+        return joined(singles + singles[-1:] * (batch_size(extractor.recipe) - len(frames)))
     padding = 0 if alone else batch_size(extractor.recipe) - len(frames)
     return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
 

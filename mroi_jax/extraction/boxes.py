@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Size = tuple[int, int]
+from mroi_jax.extraction.recipes import Size
 
 
 def window_boxes(grid: Size, frame_size: Size, window: int) -> Float[np.ndarray, "windows 4"]:

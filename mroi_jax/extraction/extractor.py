@@ -8,18 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Real, UInt8, UInt32
+from jaxtyping import Array, Bool, Float, Real, UInt8
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.boxes import Size, as_shares, grid_boxes, rescale, window_boxes
+from mroi_jax.extraction.boxes import as_shares, grid_boxes, rescale, window_boxes
+from mroi_jax.extraction.codes import Matrix, describe_boxes, describe_cells, describe_whole
 from mroi_jax.extraction.features import Features
-from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells, pool_crops, pool_rois, pool_whole
-from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.extraction.pooling import Pooled, pool_cells, pool_crops, pool_rois, pool_whole
+from mroi_jax.extraction.recipes import Recipe, Size
 from mroi_jax.kernels.bing import propose_boxes
 from mroi_jax.kernels.blank import shows_something
-from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
-from mroi_jax.kernels.hashing import pack_signs
-from mroi_jax.kernels.projection import project
 from mroi_jax.kernels.resize import resize_area
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
@@ -36,15 +34,15 @@ class Extractor:
 
     Attributes:
         projection: A matrix in blocks of rows, a structured projection, or no blocks for none.
+        position_bias: What a projected cell holds merely for being where it is.
         scene_network: The scene classifier's network, unless it can read a layer of `network`.
     """
 
     recipe: Recipe = struct.field(pytree_node=False)
     network: Network
-    projection: list[Float[Array, "_rows outputs"]] | StructuredProjection = struct.field(
-        repr=False
-    )
+    projection: Matrix | StructuredProjection = struct.field(repr=False)
     bing: Bing | None = struct.field(pytree_node=False, default=None, repr=False)
+    position_bias: Float[Array, "rows columns bits"] | None = struct.field(default=None, repr=False)
     scene_classifier: SceneClassifier | None = None
     scene_network: Network | None = None
 
@@ -66,7 +64,8 @@ class Extractor:
         """
         self._check(images_rgb, boxes_xyxy)
         *batch, height, width, _ = images_rgb.shape
-        pixels = resize_area(images_rgb.reshape(-1, height, width, 3), self.recipe.image_size)
+        size = self.recipe.size_for((height, width))
+        pixels = resize_area(images_rgb.reshape(-1, height, width, 3), size)
         given = None if boxes_xyxy is None else jnp.asarray(boxes_xyxy).reshape(len(pixels), -1, 4)
         features = self._describe(to_rgb(pixels, channel_order), given, (height, width))
         return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), features)
@@ -100,10 +99,14 @@ class Extractor:
             assert boxes is not None
             pixels += 0 * boxes[:, :1, :1, None]
         layers, pooled = self.pool(pixels, boxes)
+        maps = [layers[name] for name in recipe.layers if name in layers]
+        matrix = jax.tree.leaves(self.projection)
         if recipe.regions == "whole":
-            features = self._describe_whole(pooled)
+            features = describe_whole(recipe, pooled, self.projection)
+        elif recipe.regions == "cells":
+            features = describe_cells(recipe, maps, matrix, self.position_bias)
         else:
-            features = self._describe_regions(layers, pooled, mask)
+            features = describe_boxes(recipe, maps, pooled, mask, matrix)
         if boxes is not None:
             features = dataclasses.replace(
                 features,
@@ -111,40 +114,14 @@ class Extractor:
                 relative_boxes=as_shares(boxes, recipe.image_size),
             )
         elif recipe.regions == "cells":
-            cells = window_boxes(recipe.grid, frame_size, window=1)
+            cells = window_boxes((maps[0].shape[1], maps[0].shape[2]), frame_size, window=1)
             cells_xyxy = jnp.broadcast_to(cells, (len(pixels), *cells.shape))
             features = dataclasses.replace(features, boxes_xyxy=cells_xyxy)
-        mask &= shows_something(pixels)[:, None]
+        assert features.descriptors is not None
+        mask = jnp.broadcast_to(
+            mask & shows_something(pixels)[:, None], features.descriptors.shape[:2]
+        )
         return dataclasses.replace(features, mask=mask, scenes=self._scenes(pixels, layers))
-
-    def _describe_whole(self, pooled: Pooled) -> Features:
-        if self.recipe.seqslam_frames:  # Its differences are between the values as they are.
-            return Features(descriptors=pooled[0])
-        fused = fuse_layers(pooled)
-        if not self.recipe.bits:
-            return Features(descriptors=l2_normalize(fused))
-        projected = self._project(fused)
-        return Features(pack_signs(projected[:, 0]), descriptors=l2_normalize(projected))
-
-    def _describe_regions(
-        self, layers: dict[str, jax.Array], pooled: Pooled, mask: Bool[Array, "batch regions"]
-    ) -> Features:
-        recipe = self.recipe
-        projected = self._project(fuse_layers(pooled))
-        if not recipe.bits:
-            return Features(descriptors=l2_normalize(projected))
-        # The image's mean region carries much of its lighting and season. Left in, it would also
-        # give all regions the same signs.
-        count = mask.sum(axis=1)[:, None, None]
-        weights = jnp.where(count > 1, mask[..., None] / count, 0)  # A lone box would vanish.
-        projected -= (projected * weights).sum(axis=1, keepdims=True)
-        code = self._global_code([layers[x] for x in recipe.layers]) if recipe.shortlist else None
-        return Features(code, pack_signs(projected), descriptors=l2_normalize(projected))
-
-    def _project(self, fused: jax.Array) -> jax.Array:
-        if isinstance(self.projection, StructuredProjection):
-            return self.projection(fused)
-        return project(fused, self.projection)
 
     def _scenes(self, pixels: jax.Array, layers: dict[str, jax.Array]) -> jax.Array | None:
         classifier = self.scene_classifier
@@ -168,25 +145,11 @@ class Extractor:
             propose = functools.partial(propose_boxes, self.bing, count=recipe.landmarks)
             boxes, exists = jax.vmap(propose)(jnp.round(pixels).astype(jnp.uint8))
             return boxes.astype(jnp.float32), exists
-        exists = jnp.ones((len(pixels), recipe.region_count), bool)
         if not recipe.has_boxes:
-            return None, exists
+            return None, jnp.ones((len(pixels), 1), bool)
+        exists = jnp.ones((len(pixels), recipe.landmarks), bool)
         grid = grid_boxes(recipe.landmarks, recipe.image_size)
         return jnp.broadcast_to(grid, (*exists.shape, 4)), exists
-
-    def _global_code(self, maps: Maps) -> UInt32[Array, "batch global_words"]:
-        """Hashes the centred cells, averaged on a coarse grid."""
-        recipe = self.recipe
-        layers = [
-            resize_area(l2_normalize(cells).reshape(layer.shape), recipe.global_grid)
-            for cells, layer in zip(pool_cells(maps), maps, strict=True)
-        ]
-        coarse = jnp.concatenate(layers, axis=-1)
-        coarse -= coarse.mean(axis=(1, 2), keepdims=True)
-        # A corner of a random matrix is one too, so the global code needs none of its own.
-        assert isinstance(self.projection, list)
-        corner = self.projection[0][: coarse.shape[-1], : recipe.global_bits_a_cell]
-        return pack_signs(project(coarse, corner).reshape(len(coarse), -1))
 
     def _check(self, images: jax.Array | np.ndarray, boxes: jax.Array | np.ndarray | None) -> None:
         if images.dtype != np.uint8 or images.ndim < 3 or images.shape[-1] != 3 or not images.size:

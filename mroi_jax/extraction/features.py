@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, UInt32
+from jaxtyping import Array, Bool, Float, UInt16, UInt32
 
 from mroi_jax.extraction.recipes import Recipe
 
@@ -23,6 +23,7 @@ class Features:
         descriptors: Each region's projected values, of length 1. `landmark_codes` are their signs.
         boxes_xyxy: Each region's box in the caller's pixels, 0-based and inclusive.
         relative_boxes: The outer edges of those boxes, as shares of the image. Cells have none.
+        grid: The (rows, columns) of the cells.
         scenes: With a scene classifier, each class's probability.
     """
 
@@ -32,6 +33,7 @@ class Features:
     descriptors: Float[Array, "*batch regions values"] | None = None
     boxes_xyxy: Float[Array, "*batch regions 4"] | None = None
     relative_boxes: Float[Array, "*batch regions 4"] | None = None
+    grid: UInt16[Array, "*batch 2"] | None = None
     scenes: Float[Array, "*batch classes"] | None = None
 
     @property
@@ -56,10 +58,17 @@ def landmark_fields(recipe: Recipe) -> dict[str, tuple[DTypeLike, tuple[int, ...
         fields["landmark_codes"] = (jnp.uint32, (count, recipe.words))
     if recipe.has_boxes:
         fields["relative_boxes"] = (jnp.float16, (count, 4))
+    if recipe.regions == "cells":  # They are masked all together, or not at all.
+        return fields | {"grid": (jnp.uint16, (2,)), "mask": (jnp.bool_, (1,))}
     return fields | {"mask": (jnp.bool_, (count,))}
 
 
 def landmarks_of(recipe: Recipe, features: Features) -> Features:
-    """Those fields alone, in those dtypes."""
+    """Those fields alone, in those dtypes. Cells are padded, so that all grids take equal room."""
     fields = landmark_fields(recipe).items()
-    return Features(**{name: getattr(features, name).astype(dtype) for name, (dtype, _) in fields})
+    kept = {name: getattr(features, name).astype(dtype) for name, (dtype, _) in fields}
+    if recipe.regions == "cells":
+        spare = recipe.region_count - kept["landmark_codes"].shape[1]
+        kept["landmark_codes"] = jnp.pad(kept["landmark_codes"], ((0, 0), (0, spare), (0, 0)))
+        kept["mask"] = kept["mask"][:, :1]
+    return Features(**kept)

@@ -20,6 +20,7 @@ from mroi_jax.networks.precision import Precision, operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
+from mroi_jax.pretrained.position_bias import load_position_bias
 from mroi_jax.pretrained.scenes import load_scene_classifier
 
 _MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
@@ -33,6 +34,7 @@ def load_extractor(
     scene_classifier: str | os.PathLike[str] | SceneClassifier | None = None,
     precision: Precision = "auto",
     projection: np.ndarray | None = None,
+    position_bias: np.ndarray | None = None,
     **settings: Any,
 ) -> Extractor:
     """Loads a recipe's network and draws its projection.
@@ -45,6 +47,7 @@ def load_extractor(
             extractor then searches only the kinds of scene that a query shows.
         precision: Of the matrix products. Codes made at either precision match each other.
         projection: For a recipe of cells, a matrix in place of the one that its seed draws.
+        position_bias: Likewise, in place of the shipped one times that matrix.
         **settings: Fields of `Recipe` to change, such as `bits=128`.
     """
     recipe = get_recipe(recipe, **settings)
@@ -64,7 +67,10 @@ def load_extractor(
     if recipe.regions == "bing":
         bing = bing_model if isinstance(bing_model, Bing) else Bing.load(bing_model)
     drawn = _projection(recipe, fused, projection, dtype)
-    return jax.device_put(Extractor(recipe, network, drawn, bing, classifier, scene_network))
+    if recipe.regions == "cells":
+        position_bias = _position_bias(recipe, drawn, position_bias)
+    parts: Any = (drawn, bing, position_bias, classifier, scene_network)
+    return jax.device_put(Extractor(recipe, network, *parts))
 
 
 def _load_networks(
@@ -75,7 +81,7 @@ def _load_networks(
 ) -> tuple[Network, Network | None]:
     """The recipe's network, and a second one if the classifier cannot read a layer of the first."""
     load = functools.partial(
-        NETWORKS[recipe.network].load, weights, image_size=recipe.image_size, dtype=dtype
+        NETWORKS[recipe.network].load, weights, image_sizes=recipe.sizes, dtype=dtype
     )
     network = load(layers=recipe.layers)
     if classifier is None:
@@ -89,7 +95,7 @@ def _load_networks(
     cure = "put them back, or train the classifier again"
     try:
         second = NETWORKS[classifier.network].load(
-            weights, layers=(classifier.layer,), image_size=classifier.image_size, dtype=dtype
+            weights, layers=(classifier.layer,), image_sizes=(classifier.image_size,), dtype=dtype
         )
     except MroiError as error:
         cause = str(error).partition(";")[0]
@@ -108,9 +114,7 @@ def _fused_values(recipe: Recipe, network: Network) -> int:
     return sum(layer.shape[-1] for layer in pooled)
 
 
-def _projection(
-    recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np.dtype
-) -> Any | StructuredProjection:
+def _projection(recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np.dtype) -> Any:
     if recipe.regions == "whole" and not recipe.bits:
         return []
     if recipe.hyperplanes == "structured":
@@ -130,3 +134,9 @@ def _projection(
         )
     # Rounded at either precision, so that a map's matrix is exactly the one in use.
     return row_blocks(matrix.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False))
+
+
+def _position_bias(recipe: Recipe, matrix: list[np.ndarray], given: np.ndarray | None) -> Any:
+    if given is None:
+        given = load_position_bias(recipe.layers) @ np.concatenate(matrix).astype(np.float32)
+    return given.astype(jnp.bfloat16).astype(np.float32)  # As a map stores it.

@@ -1,46 +1,71 @@
-"""The named recipes. Every prior and threshold comes from experiments/threshold.py."""
+"""The named recipes. Every calibration comes from experiments/calibration.py."""
 
 import dataclasses
 from typing import Any
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.calibration import Calibration
 from mroi_jax.extraction.recipes import Recipe
+
+_CALIBRATIONS = {
+    "dinov2-cells": Calibration(0.0197, 0.0812, 0.142, 0.0389, 0.9, 0.202),
+    "accurate": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "mroi": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "mroi-lsh": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "fast-rcnn": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "crops": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "holistic-conv3": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "lsh-conv3": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "seqslam": Calibration(1, 1, 1, 1.1, 0, 0.05),
+}
 
 _DINOV2_CELLS = Recipe(
     name="dinov2-cells",
     network="dinov2-small",
-    image_size=(140, 224),
-    layers=("block9", "block11", "block12"),
+    image_size=(154, 280),
+    # For 4:3, 3:4 and 9:16. The scale of the second lies between that of a crop from a landscape
+    # frame and that of the same camera turned on its side.
+    other_sizes=((182, 238), (196, 140), (280, 154)),
+    layers=("block8",),
     regions="cells",
     bits=256,
-    shortlist=64,
-    background_prior=0.057,
-    threshold=0.065,
+    global_grids=((5, 3), (5, 1)),  # Whole rows survive a sideways shift.
+    shortlist=48,
+    calibration=_CALIBRATIONS["dinov2-cells"],
+)
+_ACCURATE = dataclasses.replace(
+    _DINOV2_CELLS,
+    name="accurate",
+    image_size=(196, 350),
+    other_sizes=((224, 294), (238, 182), (350, 196)),
+    layers=("block8", "final"),
+    bits=384,
+    lag_penalty=7,
+    calibration=_CALIBRATIONS["accurate"],
 )
 
 
 def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
     """Hou's method, its hashed form, and the paper's baselines. The constants are AlexNet's."""
 
-    def recipe(family: str, prior: float, threshold: float, **settings: Any) -> Recipe:
+    def recipe(family: str, **settings: Any) -> Recipe:
         return Recipe(
             name=f"{family}-{network}",
             network=network,
             image_size=(360, 640),
             regions="bing",
-            background_prior=prior,
-            threshold=threshold,
+            calibration=_CALIBRATIONS[family.removesuffix("-single")],
             **settings,
         )
 
     fused = ("conv3", "conv4", "conv5")
     crops = {"layers": ("pool5",), "floats": 1024, "crop_side": crop_side}
     return [
-        recipe("mroi", 0.052, 0.087, layers=fused, floats=1024),
-        recipe("mroi-lsh", 0.05, 0.056, layers=fused, bits=1024, shortlist=64),
-        recipe("fast-rcnn", 0.033, 0.072, layers=("conv5",), floats=1024),
-        recipe("crops", 0.068, 0.077, **crops),
-        recipe("crops-single", 0.068, 0.077, **crops, crops_at_once=1),
+        recipe("mroi", layers=fused, floats=1024),
+        recipe("mroi-lsh", layers=fused, bits=1024, shortlist=64),
+        recipe("fast-rcnn", layers=("conv5",), floats=1024),
+        recipe("crops", **crops),
+        recipe("crops-single", **crops, crops_at_once=1),
     ]
 
 
@@ -51,10 +76,12 @@ _HOLISTIC = Recipe(
     layers=("conv3",),
     regions="whole",
     hyperplanes="structured",
-    background_prior=0.3,
-    threshold=0.1,
+    repeat_share=0.12,  # These codes are not centred, so even unrelated ones share 70% of bits.
+    calibration=_CALIBRATIONS["holistic-conv3"],
 )
-_LSH = dataclasses.replace(_HOLISTIC, name="lsh-conv3", bits=8192, shortlist=32)
+_LSH = dataclasses.replace(
+    _HOLISTIC, name="lsh-conv3", bits=8192, shortlist=48, calibration=_CALIBRATIONS["lsh-conv3"]
+)
 _SEQSLAM = Recipe(
     name="seqslam",
     network="none",
@@ -62,12 +89,12 @@ _SEQSLAM = Recipe(
     layers=("patches",),
     regions="whole",
     seqslam_frames=10,
-    background_prior=0,
-    threshold=0.1,  # OpenSeqSLAM's demo accepts a ratio of costs up to 0.9.
+    calibration=_CALIBRATIONS["seqslam"],
 )
 
 _PRESETS = [
     _DINOV2_CELLS,
+    _ACCURATE,
     *_box_recipes("alexnet", 227),
     *_box_recipes("vggm", 224),
     _HOLISTIC,
@@ -91,4 +118,6 @@ def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
     if regions == "whole" and "bits" in settings:
         shortlist = _LSH.shortlist if settings["bits"] else None
         settings = {"floats": None, "shortlist": shortlist} | settings
+    if "image_size" in settings or regions != "cells":
+        settings.setdefault("other_sizes", ())
     return dataclasses.replace(recipe, **settings)

@@ -2,12 +2,16 @@
 
 import dataclasses
 import json
+import math
 from typing import Literal, Self, get_args
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.calibration import Calibration
 from mroi_jax.kernels.hashing import WORD_BITS
+from mroi_jax.kernels.windows import WINDOW
 from mroi_jax.pretrained.catalogue import NETWORKS
 
+Size = tuple[int, int]
 Regions = Literal["cells", "bing", "grid", "whole"]
 Hyperplanes = Literal["dense", "structured"]
 SceneSearch = Literal["likely", "top"]
@@ -27,10 +31,10 @@ class Recipe:
         name: The preset that these settings started from.
         network: A key of `pretrained.catalogue.NETWORKS`.
         image_size: The (height, width) that frames are resized to.
+        other_sizes: With cells, the sizes for frames of other shapes. Each takes the nearest.
         layers: The network's layers to fuse, in order.
         regions: What is described: the network's cells, BING's boxes, a fixed grid of boxes, or
             the whole of each layer.
-        window: With cells, a landmark is this many of them high and wide.
         landmarks: With boxes, how many.
         crop_side: If set, each box is cut out at this size and run through the network.
             Otherwise the network runs once, and the boxes are RoI-pooled.
@@ -40,23 +44,24 @@ class Recipe:
             projected, so `load_extractor` fills in their length.
         hyperplanes: What hashes a whole layer: a structured projection, or a Gaussian matrix.
         seed: Draws the random projection.
-        global_grid: The (rows, columns) that cells are averaged on for the global code.
+        global_grids: The (rows, columns) of the grids that the global code averages cells on.
         shortlist: How many places the global code passes on to landmark matching. With None
             there is no global code, and every place is matched.
+        repeat_share: Places whose global codes differ in fewer bits count as one place.
+        lag_penalty: With cells, how hard a window is pushed to find a partner of its own.
         seqslam_frames: If set, SeqSLAM matches sequences that reach this far, half on each side.
         scene_threshold: With a scene classifier, the probability above which an image belongs to
             a class. A place always belongs to its likeliest.
         scene_search: Whether a query searches all its classes, or only the likeliest.
-        background_prior: The least that a wrong place is assumed to score.
-        threshold: The confidence from which the best match is accepted.
+        calibration: Turns a score into a confidence.
     """
 
     name: str
     network: str
-    image_size: tuple[int, int]
+    image_size: Size
+    other_sizes: tuple[Size, ...] = ()
     layers: tuple[str, ...]
     regions: Regions
-    window: int = 3
     landmarks: int = 100
     crop_side: int | None = None
     crops_at_once: int = 100
@@ -64,19 +69,22 @@ class Recipe:
     floats: int | None = None
     hyperplanes: Hyperplanes = "dense"
     seed: int = 0
-    global_grid: tuple[int, int] = (4, 4)
+    global_grids: tuple[Size, ...] = ((4, 4),)
     shortlist: int | None = None
+    repeat_share: float = 0.25
+    lag_penalty: int = 3
     seqslam_frames: int | None = None
     scene_threshold: float = 0.1
     scene_search: SceneSearch = "likely"
-    background_prior: float
-    threshold: float
+    calibration: Calibration
 
     def __post_init__(self) -> None:
-        for field in ("image_size", "layers", "global_grid"):
+        for field in ("image_size", "layers"):
             if isinstance(getattr(self, field), str):
                 raise MroiError(f"{field} must be a tuple, not the text {getattr(self, field)!r}")
             object.__setattr__(self, field, tuple(getattr(self, field)))
+        for field in ("other_sizes", "global_grids"):
+            object.__setattr__(self, field, tuple(map(tuple, getattr(self, field))))
         for field, choices in (
             ("network", NETWORKS),
             ("regions", get_args(Regions)),
@@ -90,13 +98,12 @@ class Recipe:
         counts = (
             self.shortlist,
             self.crop_side,
-            self.window,
             self.crops_at_once,
             self.seqslam_frames,
-            *self.global_grid,
+            *(side for grid in self.global_grids for side in grid),
         )
         if any(count is not None and count < 1 for count in counts):
-            raise MroiError("shortlist, window, global_grid and other counts must be at least 1")
+            raise MroiError("shortlist, global_grids and other counts must be at least 1")
         if not 0 <= self.scene_threshold < 1:
             raise MroiError(f"scene_threshold must be from 0 to below 1: {self.scene_threshold}")
         self._check_code()
@@ -118,44 +125,55 @@ class Recipe:
             raise MroiError(f"bits must be a multiple of {WORD_BITS}, not {self.bits}")
 
     def _check_regions(self) -> None:
-        height, width = self.image_size
-        if min(height, width) < 16 or height * width > MAX_PIXELS:
-            raise MroiError(
-                f"image_size must be from 16x16 to {MAX_PIXELS} pixels: {height}x{width}"
-            )
         cell = NETWORKS[self.network].cell_pixels
         if self.regions == "cells" and (not cell or not self.bits or self.crop_side):
             raise MroiError(f"{self.name} describes boxes; choose the regions bing or grid")
+        if self.other_sizes and self.regions != "cells":
+            raise MroiError("only a recipe of cells follows a frame's shape; leave out other_sizes")
         if not 1 <= self.landmarks <= MAX_REGIONS:
             raise MroiError(f"landmarks must be from 1 to {MAX_REGIONS}, not {self.landmarks}")
-        if cell and (
-            height % cell
-            or width % cell
-            or min(self.grid) < self.window
-            or self.region_count > MAX_REGIONS
-        ):
-            raise MroiError(
-                f"image_size {height}x{width} does not suit {self.network}; use multiples of "
-                f"{cell} from {self.window * cell}, such as 224x308, with at most "
-                f"{MAX_REGIONS * cell**2} pixels"
-            )
+        for height, width in self.sizes:
+            if min(height, width) < 16 or height * width > MAX_PIXELS:
+                raise MroiError(
+                    f"image_size must be from 16x16 to {MAX_PIXELS} pixels: {height}x{width}"
+                )
+            if cell and (
+                height % cell
+                or width % cell
+                or min(height, width) < WINDOW * cell
+                or self.region_count > MAX_REGIONS
+            ):
+                raise MroiError(
+                    f"image_size {height}x{width} does not suit {self.network}; use multiples of "
+                    f"{cell} from {WINDOW * cell}, such as 224x308, with at most "
+                    f"{MAX_REGIONS * cell**2} pixels"
+                )
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return self.image_size, *self.other_sizes
+
+    def size_for(self, frame_size: Size) -> Size:
+        """What a frame of that (height, width) is resized to: the size nearest in shape."""
+        height, width = frame_size
+        return min(self.sizes, key=lambda size: abs(math.log(size[0] / size[1] * width / height)))
 
     @property
     def has_boxes(self) -> bool:
         return self.regions in ("bing", "grid")
 
     @property
-    def grid(self) -> tuple[int, int]:
-        """The (rows, columns) of cells, for a network whose cells tile the image."""
+    def grids(self) -> tuple[Size, ...]:
+        """The (rows, columns) of cells at each size, for a network whose cells tile the image."""
         cell = NETWORKS[self.network].cell_pixels
         assert cell is not None
-        return self.image_size[0] // cell, self.image_size[1] // cell
+        return tuple((height // cell, width // cell) for height, width in self.sizes)
 
     @property
     def region_count(self) -> int:
-        """The number of codes or descriptors of one image, besides the global one."""
+        """The number of codes or descriptors that a map keeps room for, besides the global one."""
         if self.regions == "cells":
-            return self.grid[0] * self.grid[1]
+            return max(map(math.prod, self.grids))
         return self.landmarks if self.has_boxes else 1
 
     @property
@@ -177,11 +195,12 @@ class Recipe:
         """The length of the global code, in words."""
         if self.regions == "whole":
             return self.words
-        return self.global_grid[0] * self.global_grid[1] * self.global_bits_a_cell // WORD_BITS
+        return sum(map(math.prod, self.global_grids)) * self.global_bits_a_cell // WORD_BITS
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls(**json.loads(text))
+        fields = dict(json.loads(text))
+        return cls(calibration=Calibration(**fields.pop("calibration", {})), **fields)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import Picture, read_picture
+from mroi_jax.formats.images import Picture, Target, read_picture
 from mroi_jax.formats.video import cut_offs, decode_frames
 
 OnUnreadable = Callable[[UnreadableImageError], None]
@@ -22,7 +22,7 @@ _FEWEST_FOR_PROGRESS = 30
 
 def read_batches(
     files: Sequence[ImageFile],
-    size: tuple[int, int],
+    size: Target,
     batch_size: int,
     *,
     on_unreadable: OnUnreadable | None = None,
@@ -53,7 +53,7 @@ def read_batches(
             yield batch
 
 
-def read_chosen(files: Iterable[ImageFile], size: tuple[int, int]) -> dict[ImageFile, Picture]:
+def read_chosen(files: Iterable[ImageFile], size: Target) -> dict[ImageFile, Picture]:
     """Reads a few files given in any order, with one pass a video. Leaves out the unreadable."""
     ordered = sorted(set(files), key=lambda file: (file.path, file.frame or 0))
     batches = read_batches(ordered, size, _MAX_THREADS, on_unreadable=lambda error: None)
@@ -66,7 +66,7 @@ def raise_error(error: UnreadableImageError) -> None:
 
 
 def _read_ahead(
-    files: Sequence[ImageFile], size: tuple[int, int], count: int, stack: contextlib.ExitStack
+    files: Sequence[ImageFile], size: Target, count: int, stack: contextlib.ExitStack
 ) -> Iterator[Picture | UnreadableImageError]:
     """One outcome for each file, with `count` more under way. Closing `stack` stops the work."""
     frames = stack.enter_context(contextlib.closing(decode_frames(files, size)))
@@ -87,7 +87,7 @@ def _read_ahead(
         yield ahead.popleft().result()
 
 
-def _read_image(file: ImageFile, size: tuple[int, int]) -> Picture | UnreadableImageError:
+def _read_image(file: ImageFile, size: Target) -> Picture | UnreadableImageError:
     try:
         return read_picture(file.path, size)
     except UnreadableImageError as error:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
@@ -33,6 +33,10 @@ _UPRIGHT = {
 DECODE_MARGIN = 2
 
 
+Size = tuple[int, int]  # Height and width.
+Target = Size | Callable[[Size], Size]  # The size to read at, or its choice from the source's.
+
+
 @dataclasses.dataclass(frozen=True)
 class Picture:
     """An upright, resized image, with the digest, upright size and time of its source."""
@@ -43,8 +47,12 @@ class Picture:
     time: str | None = None
 
 
-def read_picture(path: Path, size: tuple[int, int]) -> Picture:
-    """Reads an image file at `size` = (height, width)."""
+def size_of(target: Target, source_size: Size) -> Size:
+    return target(source_size) if callable(target) else target
+
+
+def read_picture(path: Path, target: Target) -> Picture:
+    """Reads an image file at a size."""
     with _naming_failures(path), path.open("rb") as file:
         Image.open(file, formats=_FORMATS)  # Refuses a video or an archive before reading it all.
         file.seek(0)
@@ -52,13 +60,13 @@ def read_picture(path: Path, size: tuple[int, int]) -> Picture:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
         exif = image.getexif()
         is_sideways = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        whole_size = image.size  # Drafting shrinks it.
+        # Pillow gives the size of a TIFF upright, and that of other formats as stored.
+        width, height = image.size[::-1] if is_sideways and image.format != "TIFF" else image.size
+        size = size_of(target, (height, width))
         stored_height, stored_width = size[::-1] if is_sideways else size
         image.draft(None, (stored_width * DECODE_MARGIN, stored_height * DECODE_MARGIN))
         time = time_taken(exif)
         pixels = _pixels(image)
-    # Pillow gives the size of a TIFF upright, and that of other formats as stored.
-    width, height = whole_size[::-1] if is_sideways and image.format != "TIFF" else whole_size
     return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), (height, width), time)
 
 
@@ -85,10 +93,11 @@ def array_digest(image: ArrayLike | Image.Image) -> bytes:
 
 
 def resize_array(
-    image: ArrayLike | Image.Image, size: tuple[int, int]
+    image: ArrayLike | Image.Image, target: Target
 ) -> UInt8[np.ndarray, "height width 3"]:
-    """Resizes a caller's colour or grey image to `size` = (height, width)."""
-    return _resize(_checked_pixels(image), size)
+    """Resizes a caller's colour or grey image."""
+    pixels = _checked_pixels(image)
+    return _resize(pixels, size_of(target, (pixels.shape[0], pixels.shape[1])))
 
 
 @contextlib.contextmanager
@@ -138,9 +147,9 @@ def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
 
 
 def _resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    height, width = size
-    if (pixels.shape[0] < height) != (pixels.shape[1] < width):
-        # OpenCV drops the area filter on both axes if either one grows.
-        pixels = cv2.resize(pixels, (width, pixels.shape[0]), interpolation=cv2.INTER_AREA)
-    pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    # Shrinking comes first and alone: OpenCV drops the area filter if either axis grows.
+    shrunk = np.minimum(size, pixels.shape[:2]).tolist()
+    pixels = cv2.resize(pixels, shrunk[::-1], interpolation=cv2.INTER_AREA)
+    if shrunk != list(size):
+        pixels = cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels

@@ -9,7 +9,7 @@ import numpy as np
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import DECODE_MARGIN, Picture, resize_array
+from mroi_jax.formats.images import DECODE_MARGIN, Picture, Target, resize_array, size_of
 from mroi_jax.formats.video_index import Video, VideoFrame, open_video, readable_packets
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def cut_offs(files: Iterable[ImageFile]) -> list[UnreadableImageError]:
 
 
 def decode_frames(
-    files: Iterable[ImageFile], size: tuple[int, int] | None
+    files: Iterable[ImageFile], size: Target | None
 ) -> Generator[Picture | UnreadableImageError, None, None]:
     """Yields a picture or an error for each video frame among the files, at `size` or whole."""
     for run in _runs(files):
@@ -53,9 +53,7 @@ def _runs(files: Iterable[ImageFile]) -> list[_Run]:
     return runs
 
 
-def _decode_run(
-    run: _Run, size: tuple[int, int] | None
-) -> Iterator[Picture | UnreadableImageError]:
+def _decode_run(run: _Run, size: Target | None) -> Iterator[Picture | UnreadableImageError]:
     from av.video.reformatter import VideoReformatter
 
     reformatter = VideoReformatter()  # Shared, so that its filters are set up once.
@@ -114,19 +112,20 @@ def _decode_stretch(
 def _upright(
     frame: "av.VideoFrame",
     display: tuple[int, ...],
-    size: tuple[int, int] | None,
+    size: Target | None,
     reformatter: "VideoReformatter",
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """The frame as a player shows it, at `size`, and its whole size."""
     x_from_x, x_from_y, y_from_x, y_from_y = display
     is_sideways = abs(x_from_y) > abs(x_from_x)
     whole = (frame.width, frame.height) if is_sideways else (frame.height, frame.width)
+    size = size_of(size or whole, whole)
     # Shrinking most of the way while the colours are converted spares converting every pixel.
-    rough = np.minimum(whole, np.multiply(size or whole, DECODE_MARGIN)).tolist()
+    rough = np.minimum(whole, np.multiply(size, DECODE_MARGIN)).tolist()
     height, width = rough[::-1] if is_sideways else rough
     pixels = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
     if is_sideways:
         pixels = pixels.swapaxes(0, 1)
     down, right = (y_from_x, x_from_y) if is_sideways else (y_from_y, x_from_x)
     pixels = pixels[:: -1 if down < 0 else 1, :: -1 if right < 0 else 1]
-    return resize_array(pixels, size or whole), whole
+    return resize_array(pixels, size), whole

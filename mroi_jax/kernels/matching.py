@@ -1,18 +1,13 @@
-"""Matches the landmarks of two images.
+"""Pairs the landmarks of two images that choose each other.
 
 Places come on the last axes here, so that every step runs across them in vector registers.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int32, Real, UInt32
-
-from mroi_jax.errors import MroiError
-from mroi_jax.kernels.hamming import hamming_distances
-from mroi_jax.kernels.hashing import WORD_BITS
+from jaxtyping import Array, Bool, Int32, Real
 
 
 class LandmarkPairs(NamedTuple):
@@ -52,50 +47,3 @@ def _first_minimum(values: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
         return (packed >> 16).astype(jnp.int16), packed & 0xFFFF
     minimum = values.min(axis=axis, keepdims=True)
     return minimum.squeeze(axis), jnp.where(values == minimum, indices, length - 1).min(axis=axis)
-
-
-@functools.partial(jax.jit, static_argnames="window")
-def match_windows(
-    query: UInt32[Array, "rows columns words"],
-    places: UInt32[Array, "places rows columns words"],
-    window: int = 3,
-) -> LandmarkPairs:
-    """Matches landmarks that are `window` x `window` cells, numbered row by row.
-
-    Two landmarks' distance is the share of differing bits over their aligned cells. Landmarks
-    overlap, so the distances between cells are computed once and shared.
-    """
-    rows, columns, words = query.shape
-    if not 1 <= window <= min(rows, columns, *places.shape[1:3]):
-        raise MroiError(f"a window of {window} does not fit {query.shape} and {places.shape}")
-    place_cells = jnp.moveaxis(places, 0, 2).reshape(-1, words)
-    bits = hamming_distances(query.reshape(-1, words), place_cells)
-    landmark_bits = window**2 * words * WORD_BITS
-    if landmark_bits < 2**15:
-        bits = bits.astype(jnp.int16)  # Leaves room to carry an index in the same word.
-    bits = bits.reshape(rows, columns, *places.shape[1:3], len(places))
-    bits = _slide(_slide(bits, window, axes=(0, 2)), window, axes=(1, 3))
-    pairs = mutual_nearest(bits.reshape(bits.shape[0] * bits.shape[1], -1, len(places)))
-    return pairs._replace(distance=pairs.distance.astype(jnp.float32) / landmark_bits)
-
-
-def _slide(values: jax.Array, window: int, axes: tuple[int, int]) -> jax.Array:
-    """Sums `window` values along the diagonal of two axes, which moves both landmarks in step."""
-
-    def shifted(offset: int) -> jax.Array:
-        part = values
-        for axis in axes:
-            stop = values.shape[axis] - window + 1 + offset
-            part = jax.lax.slice_in_dim(part, offset, stop, axis=axis)
-        return part
-
-    return functools.reduce(jnp.add, map(shifted, range(window)))
-
-
-@jax.jit
-def match_score(pairs: LandmarkPairs) -> Float[Array, "*places"]:
-    """Sums `1 - 2 * distance` over the mutual pairs, and divides by the number of landmarks.
-
-    For distances that are shares of differing bits: 1 for equal images, near 0 for unrelated ones.
-    """
-    return jnp.where(pairs.mutual, 1 - 2 * pairs.distance, 0).mean(axis=0)

@@ -1,4 +1,4 @@
-"""Resizing with an area filter, as OpenCV's `INTER_AREA` does it."""
+"""Resizing as OpenCV does it: `INTER_AREA` along an axis that shrinks, and else `INTER_LINEAR`."""
 
 import functools
 
@@ -12,7 +12,10 @@ from jaxtyping import Array, Float, Real
 def resize_area(
     images: Real[Array, "*batch height width channels"], size: tuple[int, int]
 ) -> Float[Array, "*batch new_height new_width channels"]:
-    """Gives each pixel of a `size` = (height, width) grid the mean of the area that it covers."""
+    """Gives each pixel of a `size` = (height, width) grid the mean of the area that it covers.
+
+    An axis that grows is interpolated instead, since a network takes blocks for edges.
+    """
     for axis, length in zip((images.ndim - 3, images.ndim - 2), size, strict=True):
         images = _resize_axis(images, axis, length)
     return images.astype(jnp.float32)
@@ -22,6 +25,9 @@ def _resize_axis(images: jax.Array, axis: int, length: int) -> jax.Array:
     old_length = images.shape[axis]
     if old_length == length:
         return images
+    if old_length < length:
+        shape = [length if other == axis else side for other, side in enumerate(images.shape)]
+        return jax.image.resize(images.astype(jnp.float32), shape, "linear")
     # Measured in 1/length of an old pixel, every edge is a whole number.
     starts = np.arange(length) * old_length
     stops = starts + old_length

@@ -1,71 +1,94 @@
-"""Turns the features of queries into matches."""
+"""Turns the features of queries into matches: one at a time, or along their traverses."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 
-import jax
-
+from mroi_jax.errors import MroiError
 from mroi_jax.extraction.features import Features
+from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.results import Match
-from mroi_jax.formats.sources import ImageFile
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.mapping.describing import Described
-from mroi_jax.mapping.ranking import Ranking, ranking_length
+from mroi_jax.mapping.describing import Described, one_by_one
+from mroi_jax.mapping.following import Follower
+from mroi_jax.mapping.ranking import Ranking
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.search import Search
 from mroi_jax.mapping.seqslam import seqslam_rankings
+from mroi_jax.mapping.shortlist import shortlist_length
 from mroi_jax.mapping.store import Store
 
 Answer = tuple[str, list[Match]]
 
 
 class Answerer:
-    """Answers each query on its own, or as part of its traverse if the recipe is SeqSLAM."""
+    """`least` is the confidence from which a best match is accepted."""
 
-    def __init__(self, store: Store, search: Search) -> None:
-        self._store, self._search, self._recipe = store, search, store.header.recipe
+    def __init__(self, store: Store) -> None:
+        self.search = Search(store)
+        self._store, self._recipe = store, store.header.recipe
+        self._route = Route.of_one_walk(0)
 
-    def one(self, query: Features, top_k: int) -> list[Match]:
+    def alone(self, query: Features, top_k: int, least: float) -> list[Match]:
         if self._recipe.seqslam_frames:
-            return next(self._seqslam(Route.of(self._store), [query], top_k))
-        return self._matches(self._search.rank(query, self._length(top_k)), 0, top_k)
+            return next(self._in_sequence([query], top_k, least))
+        return matches_of(self._store, self.search.rank(query, top_k, least), 0, top_k)
 
-    def files(self, batches: Iterable[Described], top_k: int) -> Iterator[Answer]:
-        if self._recipe.seqslam_frames:
-            route = Route.of(self._store)
-            for _, run in itertools.groupby(_one_by_one(batches), lambda x: _traverse(x[0])):
-                named, described = itertools.tee(run)
-                answers = self._seqslam(route, (query for _, query in described), top_k)
-                yield from zip((file.name for file, _ in named), answers, strict=True)
-            return
+    def each_alone(
+        self, batches: Iterable[Described], top_k: int, least: float
+    ) -> Iterator[Answer]:
         for batch, features in batches:
-            ranking = self._search.rank(features, self._length(top_k), len(batch))
+            ranking = self.search.rank(features, top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):
-                yield file.name, self._matches(ranking, row, top_k)
+                yield file.name, matches_of(self._store, ranking, row, top_k)
 
-    def _seqslam(
-        self, route: Route, queries: Iterable[Features], top_k: int
+    def by_traverse(
+        self, batches: Iterable[Described], top_k: int, least: float
+    ) -> Iterator[Answer]:
+        for _, run in itertools.groupby(one_by_one(batches), lambda pair: _traverse(pair[0])):
+            named, described = itertools.tee(run)
+            answers = self._in_sequence((query for _, query in described), top_k, least)
+            yield from zip((file.name for file, _ in named), answers, strict=True)
+
+    def check_route(self) -> None:
+        """Refuses a map that has no route to follow."""
+        if self._recipe.seqslam_frames:
+            raise MroiError("seqslam has sequences of its own, in `query`; leave out --sequence")
+        route = self.route()
+        if len(route) < 2 or route.traverses[-1] == len(route):
+            raise MroiError(
+                "a sequence needs a map of frames in order; build it from a video or a folder "
+                "without @utm@ names, or leave out --sequence"
+            )
+
+    def follow(self, follower: Follower, query: Features, top_k: int, least: float) -> list[Match]:
+        shortlist_length(self._recipe, top_k)  # Refuses a top_k under 1.
+        return matches_of(self._store, follower.rank(self.route(), query, least), 0, top_k)
+
+    def route(self) -> Route:
+        if len(self._route) != self._store.count():
+            self._route = Route.of(self._store)
+        return self._route
+
+    def _in_sequence(
+        self, queries: Iterable[Features], top_k: int, least: float
     ) -> Iterator[list[Match]]:
-        rows = (self._search.scores(query, len(route)) for query in queries)
-        for ranking in seqslam_rankings(self._recipe, route, rows, self._length(top_k)):
-            yield self._matches(ranking, 0, top_k)
-
-    def _length(self, top_k: int) -> int:
-        return ranking_length(self._recipe, min(top_k, max(self._store.count(), 1)))
-
-    def _matches(self, ranking: Ranking, row: int, top_k: int) -> list[Match]:
-        place_ids, scores, confidence, accepted = (x[row, :top_k].tolist() for x in ranking)
-        labels = self._store.labels(place_id for place_id in place_ids if place_id != NO_PLACE)
-        return [
-            Match(name, scores[rank], confidence[rank], accepted[rank], position)
-            for rank, (name, position) in enumerate(labels)
-        ]
+        if not self._recipe.seqslam_frames:
+            follower = Follower(self._recipe, self.search)
+            return (self.follow(follower, query, top_k, least) for query in queries)
+        route = self.route()
+        length = shortlist_length(self._recipe, min(top_k, max(len(route), 1)))
+        rows = (self.search.scores(query, len(route)) for query in queries)
+        rankings = seqslam_rankings(self._recipe, route, rows, length, least)
+        return (matches_of(self._store, ranking, 0, top_k) for ranking in rankings)
 
 
-def _one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:
-    for batch, features in batches:
-        on_host = jax.device_get(features)
-        yield from ((file, on_host[row : row + 1]) for row, (file, _) in enumerate(batch))
+def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Match]:
+    place_ids, scores, confidence, accepted = (field[row, :top_k].tolist() for field in ranking)
+    labels = store.labels(place_id for place_id in place_ids if place_id != NO_PLACE)
+    return [
+        Match(name, scores[rank], confidence[rank], accepted[rank], position)
+        for rank, (name, position) in enumerate(labels)
+    ]
 
 
 def _traverse(file: ImageFile) -> object:

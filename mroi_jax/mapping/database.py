@@ -2,9 +2,11 @@
 
 import contextlib
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
@@ -39,6 +41,7 @@ class Database:
         if not path.is_file():
             raise MroiError(_NOT_A_MAP.format(path=path))
         self.path = path
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._lock = threading.Lock()
         with _naming_failures(path):
             # mode=rw never creates a file, and still opens a write-protected one for reading.
@@ -55,8 +58,21 @@ class Database:
             self.close()
             raise
 
+    @classmethod
+    def temporary(cls, header: Header) -> Self:
+        """An empty map that is deleted when closed, and so never waits for the disk."""
+        folder = tempfile.TemporaryDirectory(prefix="mroi.")
+        path = Path(folder.name, "temporary.mroi")
+        create_database(path, header, finished=True)
+        opened = cls(path)
+        opened._folder = folder
+        opened._connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+        return opened
+
     def close(self) -> None:
         self._connection.close()
+        if self._folder is not None:
+            self._folder.cleanup()
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -109,7 +125,7 @@ def create_database(path: Path, header: Header, *, finished: bool) -> None:
     """Writes an empty map, which appears at `path` whole or not at all."""
     with replacing(path) as draft, _naming_failures(path):
         with contextlib.closing(sqlite3.connect(draft)) as database, database:
-            database.executescript(f"BEGIN; {SCHEMA}")
+            database.executescript(SCHEMA)
             header.write(database)
             database.execute("INSERT INTO state VALUES (?)", (finished,))
         _drop_journal(path)

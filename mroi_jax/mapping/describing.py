@@ -1,13 +1,19 @@
-"""Streams image files through an extractor, for adding and for querying alike."""
+"""Runs files and arrays through an extractor, for adding and for querying alike."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import jax
+from jax.typing import ArrayLike
+from PIL import Image
 
 from mroi_jax.extraction.batching import batch_size, encode
-from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable, read_batches
-from mroi_jax.formats.images import Picture
-from mroi_jax.formats.sources import ImageFile
+from mroi_jax.formats.images import Picture, read_picture, resize_array
+from mroi_jax.formats.sources import ImageFile, Source
 
 Described = tuple[list[tuple[ImageFile, Picture]], Features]
 
@@ -22,7 +28,26 @@ def describe_files(
     """Yields each batch with its features. Only the last has padding, which follows its images."""
     recipe = extractor.recipe
     for batch in read_batches(
-        files, recipe.image_size, batch_size(recipe), on_unreadable=on_unreadable, progress=progress
+        files, recipe.size_for, batch_size(recipe), on_unreadable=on_unreadable, progress=progress
     ):
         frames = [picture.pixels_rgb for _, picture in batch]
         yield batch, encode(extractor, frames, alone=len(files) == 1)
+
+
+def describe_image(
+    extractor: Extractor, image: ArrayLike | Image.Image | Source, channel_order: ChannelOrder
+) -> Features:
+    """An array, a PIL image or a path, as a batch of one."""
+    size_for = extractor.recipe.size_for
+    if isinstance(image, str | os.PathLike):
+        frame = read_picture(Path(image), size_for).pixels_rgb
+    else:
+        frame = to_rgb(resize_array(image, size_for), channel_order)
+    return encode(extractor, [frame], alone=True)
+
+
+def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:
+    """Each file with its features, as a batch of one."""
+    for batch, features in batches:
+        on_host = jax.device_get(features)
+        yield from ((file, on_host[row : row + 1]) for row, (file, _) in enumerate(batch))

@@ -21,9 +21,14 @@ from mroi_jax.pretrained.bing import Bing
 APPLICATION_ID = int.from_bytes(b"MROI")
 FORMAT_VERSION = 1
 PLACES_A_CHUNK = 256
+BIAS_GRID = (11, 20)
 WORD = np.dtype("<u4")
 
+_PAGE_BYTES = 2048  # Pages of 4096 would round the default recipe's 7 kB records up to 8.
+
 SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE header (
@@ -33,6 +38,7 @@ CREATE TABLE header (
     projection_digest TEXT NOT NULL,
     projection BLOB,
     bing TEXT,
+    position_bias BLOB,
     scene_classifier BLOB
 );
 CREATE TABLE state (finished INTEGER NOT NULL);
@@ -79,6 +85,7 @@ class Header:
     classifier_digest: str | None
     weights_location: str | None = dataclasses.field(compare=False)
     projection: np.ndarray | None = dataclasses.field(compare=False)
+    position_bias: np.ndarray | None = dataclasses.field(compare=False)
     scene_classifier: SceneClassifier | None = dataclasses.field(compare=False)
 
     @classmethod
@@ -99,13 +106,14 @@ class Header:
             classifier_digest=scenes.classifier_digest(classifier) if classifier else None,
             weights_location=network.location,
             projection=matrix,
+            position_bias=jax.device_get(extractor.position_bias),
             scene_classifier=classifier,
         )
 
     @classmethod
     def read(cls, database: sqlite3.Connection) -> Self:
         row = database.execute("SELECT * FROM header").fetchone()
-        settings, weights, location, projection, matrix, bing, classifier = row
+        settings, weights, location, projection, matrix, bing, bias, classifier = row
         recipe = Recipe.from_json(settings)
         classifier = classifier and scenes.from_bytes(classifier)
         return cls(
@@ -117,6 +125,7 @@ class Header:
             weights_location=location and os.fsdecode(location),
             projection=matrix
             and np.frombuffer(matrix, jnp.bfloat16).reshape(-1, recipe.dimensions),
+            position_bias=bias and np.frombuffer(bias, jnp.bfloat16).reshape(*BIAS_GRID, -1),
             scene_classifier=classifier,
         )
 
@@ -128,9 +137,12 @@ class Header:
             self.projection_digest,
             None if self.projection is None else self.projection.tobytes(),
             self.bing and json.dumps(dataclasses.astuple(self.bing)),
+            None
+            if self.position_bias is None
+            else self.position_bias.astype(jnp.bfloat16).tobytes(),
             self.scene_classifier and scenes.to_bytes(self.scene_classifier),
         )
-        database.execute("INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        database.execute("INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def projection_digest(extractor: Extractor) -> str:

@@ -12,11 +12,12 @@ from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.batching import encode
-from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
+from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.formats.batches import OnUnreadable
-from mroi_jax.formats.images import array_digest, read_picture, resize_array
+from mroi_jax.formats.image_file import by_traverse, require_one_route
+from mroi_jax.formats.images import array_digest
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.positions import Position, frame_of
 from mroi_jax.formats.results import Match
@@ -24,10 +25,10 @@ from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
-from mroi_jax.mapping.describing import describe_files
+from mroi_jax.mapping.describing import describe_files, describe_image
 from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.ranking import DeviceMap
-from mroi_jax.mapping.search import Search
+from mroi_jax.mapping.sequence import SequenceLocalizer
 from mroi_jax.mapping.shelves import load_index, padded
 from mroi_jax.mapping.store import Place, Store
 from mroi_jax.networks.precision import Precision
@@ -40,8 +41,7 @@ class PlaceMap:
     def __init__(self, store: Store, extractor: Extractor) -> None:
         self.extractor = extractor
         self._store = store
-        self._search = Search(store)
-        self._answerer = Answerer(store, self._search)
+        self._answerer = Answerer(store)
 
     @classmethod
     def create(
@@ -57,6 +57,12 @@ class PlaceMap:
         extractor = extractor or load_extractor()
         create_database(path, Header.of(extractor), finished=True)
         return cls(Store(path), extractor)
+
+    @classmethod
+    def temporary(cls, extractor: Extractor | None = None) -> Self:
+        """Makes an empty map that is deleted when it is closed."""
+        extractor = extractor or load_extractor()
+        return cls(Store.temporary(Header.of(extractor)), extractor)
 
     @classmethod
     def open(
@@ -91,7 +97,7 @@ class PlaceMap:
     @property
     def comparisons(self) -> int:
         """How many times a search has compared a query with a place, since the map was opened."""
-        return self._search.comparisons
+        return self._answerer.search.comparisons
 
     @property
     def coordinate_frame(self) -> str | None:
@@ -142,7 +148,7 @@ class PlaceMap:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
         if not isinstance(name, str) or not name:
             raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
-        features = encode(self.extractor, [self._resized(image_rgb, channel_order)], alone=True)
+        features = describe_image(self.extractor, image_rgb, channel_order)
         added = self._store.append(
             [Place(name, array_digest(image_rgb), position=position)], features
         )
@@ -153,32 +159,49 @@ class PlaceMap:
         image_rgb: ArrayLike | Image.Image | Source,
         top_k: int = 1,
         *,
+        false_accepts: float = FALSE_ACCEPTS,
         channel_order: ChannelOrder = "rgb",
     ) -> list[Match]:
-        """Returns the `top_k` best places for an image or its path, or as many as there are."""
-        if isinstance(image_rgb, str | os.PathLike):
-            frame = read_picture(Path(image_rgb), self.extractor.recipe.image_size).pixels_rgb
-        else:
-            frame = self._resized(image_rgb, channel_order)
-        return self._answerer.one(encode(self.extractor, [frame], alone=True), top_k)
+        """Returns the `top_k` best places for an image or its path, or as many as there are.
+
+        `false_accepts` is the share of images from new places whose best match may be accepted.
+        """
+        query = describe_image(self.extractor, image_rgb, channel_order)
+        return self._answerer.alone(query, top_k, least_confidence(false_accepts))
+
+    def sequence(self, *, false_accepts: float = FALSE_ACCEPTS) -> SequenceLocalizer:
+        """Starts to follow a camera, whose frames then come one at a time."""
+        return SequenceLocalizer(self.extractor, self._answerer, least_confidence(false_accepts))
 
     def query(
         self,
         sources: Sources,
         top_k: int = 1,
         *,
+        sequence: bool = False,
+        false_accepts: float = FALSE_ACCEPTS,
         on_unreadable: OnUnreadable | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Iterator[tuple[str, list[Match]]]:
-        """Localizes sources in batches, yielding the name and matches of each image or frame."""
+        """Localizes sources in batches, yielding the name and matches of each image or frame.
+
+        With `sequence`, the earlier frames of a traverse help to place each one.
+        """
+        # All is checked here, so that a mistake raises before the first answer is asked for.
+        least = least_confidence(false_accepts)
         options.setdefault("read_exif", False)
-        # Listed here, so that a wrong path raises before the first answer.
         files = list_images(sources, options=SourceOptions(**options))
+        if sequence:
+            self._answerer.check_route()
+            for traverse in by_traverse(files):
+                require_one_route(traverse, "--sequence")
         batches = describe_files(
             self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )
-        return self._answerer.files(batches, top_k)
+        if sequence or self.extractor.recipe.seqslam_frames:
+            return self._answerer.by_traverse(batches, top_k, least)
+        return self._answerer.each_alone(batches, top_k, least)
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to the device, for `localize_frames`."""
@@ -187,9 +210,6 @@ class PlaceMap:
             index = load_index(self._store, place_ids)
             place_ids = padded(place_ids, len(index.codes))
         return DeviceMap(index, jax.device_put(self._store.landmarks(place_ids)))
-
-    def _resized(self, image: ArrayLike | Image.Image, channel_order: ChannelOrder) -> np.ndarray:
-        return to_rgb(resize_array(image, self.extractor.recipe.image_size), channel_order)
 
 
 def _extractor_for(
@@ -205,6 +225,7 @@ def _extractor_for(
         weights=weights,
         precision=precision,
         projection=header.projection,
+        position_bias=header.position_bias,
         bing_model=header.bing,
         scene_classifier=header.scene_classifier,
     )

@@ -10,18 +10,23 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int32, UInt8
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
-from mroi_jax.kernels.top_k import largest
 from mroi_jax.mapping.scoring import score_places
+from mroi_jax.mapping.shortlist import (
+    Shortlist,
+    shortlist_by_code,
+    shortlist_by_score,
+    shortlist_length,
+)
 
-# Ranks 11 to 30 lie past the right place and its neighbours: they show what a wrong one scores.
-BACKGROUND_RANKS = slice(10, 30)
-# Frames from a standing camera differ in fewer bits than this; those a step apart, in more.
-_REPEAT_SHARE_OF_BITS = 0.2
+# Of the distinct candidates, by falling score. Those before may show the right place too, and those
+# after say little about lookalikes.
+_BACKGROUND_BAND = (0.15, 0.5)
 
 
 class Ranking(NamedTuple):
@@ -47,44 +52,43 @@ class DeviceMap:
         return cls(index, jax.tree.map(jnp.asarray, landmarks_of(recipe, places)))
 
 
-@functools.partial(jax.jit, static_argnames=("top_k", "channel_order"))
+@functools.partial(jax.jit, static_argnames=("top_k", "false_accepts", "channel_order"))
 def localize_frames(
     extractor: Extractor,
     places: DeviceMap,
     images_rgb: UInt8[Array | np.ndarray, "batch height width 3"],
     *,
     top_k: int = 1,
+    false_accepts: float = FALSE_ACCEPTS,
     channel_order: ChannelOrder = "rgb",
 ) -> Ranking:
     """Ranks the places for each frame, in one program with no trip to the host."""
     if images_rgb.ndim != 4:
         raise MroiError(f"images must be (batch, height, width, 3), not {images_rgb.shape}")
     queries = extractor(images_rgb, channel_order=channel_order)
-    return rank_places(extractor.recipe, places, queries, top_k=top_k)
+    return rank_places(extractor.recipe, places, queries, top_k=top_k, false_accepts=false_accepts)
 
 
-@functools.partial(jax.jit, static_argnames=("recipe", "top_k"))
-def rank_places(recipe: Recipe, places: DeviceMap, queries: Features, *, top_k: int = 1) -> Ranking:
+@functools.partial(jax.jit, static_argnames=("recipe", "top_k", "false_accepts"))
+def rank_places(
+    recipe: Recipe,
+    places: DeviceMap,
+    queries: Features,
+    *,
+    top_k: int = 1,
+    false_accepts: float = FALSE_ACCEPTS,
+) -> Ranking:
     """Orders by landmark matching each query's shortlist, or all places if the recipe has none."""
-    length = ranking_length(recipe, top_k)
+    length, least = shortlist_length(recipe, top_k), least_confidence(false_accepts)
     landmarks = landmarks_of(recipe, queries)
     if places.index is None or queries.global_code is None:
-        scores = score_all(recipe, landmarks, places.landmarks)
-        scores, place_ids = jax.vmap(functools.partial(largest, count=length))(scores)
-        ranking = rank_scored(recipe, scores, jnp.where(scores > -jnp.inf, place_ids, NO_PLACE))
+        shortlist = shortlist_by_score(score_all(recipe, landmarks, places.landmarks), length)
+        ranking = decide(recipe, shortlist, shortlist.closeness, least)
     else:
-        distances, place_ids = places.index.search(queries.global_code, length)
-        candidates = jax.tree.map(lambda field: field[place_ids], places.landmarks)
-        ranking = rank_candidates(recipe, landmarks, candidates, distances, place_ids)
+        shortlist = shortlist_by_code(recipe, places.index, queries.global_code, length)
+        candidates = places.landmarks[shortlist.place_ids]
+        ranking = rank_candidates(recipe, landmarks, candidates, shortlist, least)
     return jax.tree.map(lambda field: field[:, :top_k], ranking)
-
-
-def ranking_length(recipe: Recipe, top_k: int) -> int:
-    """The shortlist's length, doubled until it holds `top_k`, so that few lengths ever compile."""
-    if top_k < 1:
-        raise MroiError(f"top_k must be at least 1, not {top_k}")
-    least = recipe.shortlist or BACKGROUND_RANKS.stop
-    return least << (int(top_k - 1) // least).bit_length()
 
 
 @functools.partial(jax.jit, static_argnames="recipe")
@@ -98,54 +102,50 @@ def score_all(recipe: Recipe, queries: Features, places: Features) -> Float[Arra
 
 
 @functools.partial(jax.jit, static_argnames="recipe")
-def rank_scored(
-    recipe: Recipe, scores: Float[Array, "batch ranks"], place_ids: Int32[Array, "batch ranks"]
-) -> Ranking:
-    """Decides on the best places of a linear search, best first."""
-    return _decide(recipe, place_ids, scores, _background(recipe, scores))
-
-
-@functools.partial(jax.jit, static_argnames="recipe")
 def rank_candidates(
-    recipe: Recipe,
-    queries: Features,
-    candidates: Features,
-    distances: Int32[Array, "batch ranks"],
-    place_ids: Int32[Array, "batch ranks"],
+    recipe: Recipe, queries: Features, candidates: Features, shortlist: Shortlist, least: float
 ) -> Ranking:
-    """Orders each query's candidates by score. Ties go to the lower id."""
-    if recipe.regions == "whole":  # A bit differs with probability angle / pi.
+    """Scores each query's candidates, and decides."""
+    distances = -shortlist.closeness
+    if recipe.regions == "whole" and recipe.bits:  # A bit differs with probability angle / pi.
         assert queries.mask is not None
         assert candidates.mask is not None
-        cosines = jnp.cos(distances * (jnp.pi / recipe.dimensions))
+        cosines = jnp.cos(distances * (jnp.pi / recipe.bits))
         scores = jnp.where(queries.mask & candidates.mask[..., 0], cosines, 0)
     else:
         scores = _scores(recipe, queries, candidates)
-    if recipe.has_boxes:
+    if recipe.has_boxes and recipe.shortlist:
         # Unlike cells, boxes cover the image unevenly, so the global code has something to add.
         # The factor is 1 for equal codes, and 1/3 for unrelated ones.
         scores *= jnp.maximum(1 - 4 / 3 * distances / (recipe.global_words * WORD_BITS), 0)
         # The root evens out the levels of day and night scores, which one threshold must serve.
         scores = jnp.sqrt(scores)
-    scores = jnp.where(place_ids != NO_PLACE, scores, -jnp.inf)
-    others = jnp.where(_repeats_the_best(recipe, candidates, scores), -jnp.inf, scores)
-    negated, place_ids = jax.lax.sort((-scores, place_ids), num_keys=2)
-    return _decide(recipe, place_ids, -negated, _background(recipe, others))
+    return decide(recipe, shortlist, scores, least)
 
 
-def _decide(
-    recipe: Recipe, place_ids: jax.Array, scores: jax.Array, background: jax.Array
+@functools.partial(jax.jit, static_argnames="recipe")
+def decide(
+    recipe: Recipe, shortlist: Shortlist, scores: Float[Array, "batch ranks"], least: float
 ) -> Ranking:
-    scores = jnp.where(place_ids != NO_PLACE, scores, 0)
-    confidence = scores - background[:, None]
-    is_best = jnp.arange(scores.shape[1])[None] == 0
-    return Ranking(place_ids, scores, confidence, is_best & (confidence >= recipe.threshold))
+    """Orders by score, ties to the lower id, and accepts the best from the confidence `least`."""
+    scores = jnp.where(shortlist.place_ids != NO_PLACE, scores, -jnp.inf)
+    own = shortlist_length(recipe)  # A larger top_k must not move the confidence.
+    background = _background(scores[:, :own], shortlist.is_distinct[:, :own])
+    negated, place_ids = jax.lax.sort((-scores, shortlist.place_ids), num_keys=2)
+    scores = jnp.where(place_ids != NO_PLACE, -negated, 0)
+    confidence = recipe.calibration.confidence(scores, background[:, None])
+    return Ranking(place_ids, scores, confidence, accept_best(scores, confidence, least))
+
+
+def accept_best(scores: jax.Array, confidence: jax.Array, least: float) -> jax.Array:
+    """A blank frame scores 0, and is refused at any rate of false accepts."""
+    return (np.arange(scores.shape[1])[None] == 0) & (confidence >= least) & (scores > 0)
 
 
 def _scores(recipe: Recipe, queries: Features, candidates: Features) -> Float[Array, "batch ranks"]:
     """Scores one recipe's shortlist at a time, so that memory is bounded at any `top_k`."""
     batch, ranks = jax.tree.leaves(candidates)[0].shape[:2]
-    step = ranking_length(recipe, top_k=1)
+    step = shortlist_length(recipe)
     steps = (
         jax.tree.map(lambda field: field.repeat(ranks // step, axis=0), queries),
         jax.tree.map(lambda field: field.reshape(-1, step, *field.shape[2:]), candidates),
@@ -163,27 +163,13 @@ def _scores(recipe: Recipe, queries: Features, candidates: Features) -> Float[Ar
     return scores.reshape(batch, ranks)
 
 
-def _repeats_the_best(
-    recipe: Recipe, candidates: Features, scores: Float[Array, "batch ranks"]
-) -> Bool[Array, "batch ranks"]:
-    """Marks the best place's near copies, which after a stop would fill the background ranks."""
-    codes = candidates.landmark_codes
-    if codes is None:
-        return jnp.zeros(scores.shape, bool)
-    best = scores[:, : recipe.shortlist].argmax(axis=1)
-    differing = jax.lax.population_count(codes ^ codes[jnp.arange(len(best)), best][:, None])
-    is_near = differing.mean(axis=(2, 3)) < _REPEAT_SHARE_OF_BITS * WORD_BITS
-    return is_near & (jnp.arange(scores.shape[1])[None] != best[:, None])
-
-
-def _background(recipe: Recipe, scores: Float[Array, "batch ranks"]) -> Float[Array, " batch"]:
-    """What a wrong place scores for each query. Candidates that do not count come in as -inf.
-
-    The prior stands in for ranks that a small map lacks. It is a floor too: places from other
-    surroundings score so low that any lookalike would stand out from them.
-    """
-    scores = scores[:, : recipe.shortlist]  # A larger top_k must not move the confidence.
-    missing = max(BACKGROUND_RANKS.stop - scores.shape[1], 0)
-    scores = jnp.pad(scores, ((0, 0), (0, missing)), constant_values=-jnp.inf)
-    wrong = jax.lax.top_k(scores, BACKGROUND_RANKS.stop)[0][:, BACKGROUND_RANKS]
-    return jnp.maximum(wrong, recipe.background_prior).mean(axis=1)
+def _background(
+    scores: Float[Array, "batch ranks"], is_distinct: Bool[Array | np.ndarray, "batch ranks"]
+) -> Float[Array, " batch"]:
+    """What a lookalike scores for each query, or 0 if the map shows none."""
+    ranks = jnp.arange(scores.shape[1])[None]
+    is_rival = is_distinct & (scores > 0) & (ranks != scores.argmax(axis=1, keepdims=True))
+    falling = jax.lax.top_k(jnp.where(is_rival, scores, 0), scores.shape[1])[0]
+    start, stop = (share * is_rival.sum(axis=1, keepdims=True) for share in _BACKGROUND_BAND)
+    weights = (jnp.minimum(ranks + 1, stop) - jnp.maximum(ranks, start)).clip(min=0)
+    return (weights * falling).sum(axis=1) / jnp.maximum(weights.sum(axis=1), 1e-6)

@@ -1,5 +1,6 @@
 """Compares one image's landmarks with those of a batch of places, as its recipe says."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -7,9 +8,13 @@ from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.hamming import hamming_distances
-from mroi_jax.kernels.matching import LandmarkPairs, match_score, match_windows, mutual_nearest
+from mroi_jax.kernels.matching import (
+    LandmarkPairs,
+    mutual_nearest,
+)
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.seqslam import difference_score
+from mroi_jax.kernels.windows import agreement_score, window_agreement
 
 
 def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
@@ -19,11 +24,38 @@ def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Arr
     landmarks = jnp.sqrt(query.mask.sum() * places.mask.sum(axis=-1))
     if recipe.regions == "whole":
         return jnp.where(landmarks > 0, _score_whole(recipe, query, places), 0)
-    pairs = match_landmarks(recipe, query, places)
     if recipe.regions == "cells":
-        return jnp.where(landmarks > 0, match_score(pairs), 0)
+        return jnp.where(landmarks > 0, _score_cells(recipe, query, places), 0)
+    pairs = match_landmarks(recipe, query, places)
     score = shift_score if recipe.bits else shape_score
     return score(pairs, query.relative_boxes, places.relative_boxes) / jnp.maximum(landmarks, 1)
+
+
+def _score_cells(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
+    """Makes one pass for each grid that the places have, which in most maps is one."""
+    assert query.grid is not None
+    assert places.mask is not None
+    assert places.grid is not None
+    grids = places.grid
+
+    def score_a_grid(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        waiting, scores = state
+        grid = grids[waiting.argmax()]
+        agreement = _agreement(recipe, query, places, grid)
+        found = agreement_score(
+            agreement, query.grid, grid, bits=recipe.dimensions, lag_penalty=recipe.lag_penalty
+        )
+        has_it = (grids == grid[None]).all(axis=1)
+        return waiting & ~has_it, jnp.where(has_it, found, scores)
+
+    start = (places.mask[:, 0], jnp.zeros(places.images))
+    return jax.lax.while_loop(lambda state: state[0].any(), score_a_grid, start)[1]
+
+
+def _agreement(recipe: Recipe, query: Features, places: Features, grid: jax.Array) -> jax.Array:
+    codes = query.landmark_codes, places.landmark_codes
+    widest = max(columns for _, columns in recipe.grids)
+    return window_agreement(*codes, query.grid, grid, widest=widest)
 
 
 def _score_whole(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
@@ -36,13 +68,13 @@ def _score_whole(recipe: Recipe, query: Features, places: Features) -> Float[Arr
 
 
 def match_landmarks(recipe: Recipe, query: Features, places: Features) -> LandmarkPairs:
-    """Pairs the landmarks. Between boxes, the distance is the cosine distance, or its estimate."""
-    if recipe.regions == "cells":
-        assert query.landmark_codes is not None
-        assert places.landmark_codes is not None
-        shape = (*recipe.grid, recipe.words)
-        grids = places.landmark_codes.reshape(-1, *shape)
-        return match_windows(query.landmark_codes.reshape(shape), grids, recipe.window)
+    """Pairs the landmarks. Between boxes, the distance is the cosine distance, or its estimate.
+
+    Cells are paired only to be drawn, and their places must share one grid.
+    """
+    if places.grid is not None:
+        agreement = _agreement(recipe, query, places, places.grid[0])
+        return mutual_nearest(-agreement, agreement > 0)
 
     assert query.mask is not None
     assert places.mask is not None

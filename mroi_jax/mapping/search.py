@@ -9,34 +9,48 @@ from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.partitions import classes_to_search
-from mroi_jax.mapping.ranking import Ranking, rank_candidates, rank_scored
-from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf
+from mroi_jax.mapping.ranking import Ranking, decide, rank_candidates
+from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded
+from mroi_jax.mapping.shortlist import Shortlist, shortlist_length
 from mroi_jax.mapping.store import Store
 
 
 class Search:
     """Loads each shelf when a query first needs it.
 
+    Args:
+        hidden: How many of the newest places are left out.
+
     Attributes:
         comparisons: How many times a query has been compared with a place on a shelf.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, hidden: int = 0) -> None:
         self.comparisons = 0
         self._store = store
         self._recipe = store.header.recipe
         kind = CodeShelf if self._recipe.shortlist else LandmarkShelf
-        self._shelf = functools.cache(functools.partial(kind, store))
+        self._shelf = functools.cache(functools.partial(kind, store, hidden=hidden))
 
-    def rank(self, queries: Features, length: int, real: int = 1) -> Ranking:
-        """The best `length` places, on the host. Queries after the first `real` are padding."""
-        closeness, place_ids = self._nearest(queries, length, real)
-        if not self._recipe.shortlist:
-            return jax.device_get(rank_scored(self._recipe, closeness, place_ids))
-        candidates = self._store.landmarks(place_ids)
-        return jax.device_get(
-            rank_candidates(self._recipe, queries, candidates, -closeness, place_ids)
-        )
+    def rank(self, queries: Features, top_k: int, least: float, real: int = 1) -> Ranking:
+        """At least `top_k` places, on the host. Queries after the first `real` are padding."""
+        length = shortlist_length(self._recipe, min(top_k, max(self._store.count(), 1)))
+        shortlist = self._nearest(queries, length, real)
+        if self._recipe.shortlist:
+            return self._rank(queries, shortlist, least)
+        return jax.device_get(decide(self._recipe, shortlist, shortlist.closeness, least))
+
+    def rank_with(self, query: Features, expected: np.ndarray) -> Ranking:
+        """Ranks one query's shortlist, and as many again from the start of `expected`."""
+        length = shortlist_length(self._recipe)
+        found = self._nearest(query, length, real=1)
+        more = self._chosen(query, expected[~np.isin(expected, found.place_ids)][:length])
+        return self._rank(query, Shortlist(*map(np.hstack, zip(found, more, strict=True))), np.inf)
+
+    def scores_of(self, query: Features, place_ids: np.ndarray) -> np.ndarray:
+        """One query's scores for a few places, in falling order."""
+        ranking = self._rank(query, self._chosen(query, place_ids), np.inf)
+        return np.asarray(ranking.scores[0, : len(place_ids)])
 
     def scores(self, query: Features, places: int) -> np.ndarray:
         """For a recipe with no shortlist: one query's scores by id, -inf where not searched."""
@@ -48,7 +62,20 @@ class Search:
             self.comparisons += len(shelf)
         return row
 
-    def _nearest(self, queries: Features, length: int, real: int) -> tuple[np.ndarray, np.ndarray]:
+    def _chosen(self, query: Features, place_ids: np.ndarray) -> Shortlist:
+        """A shortlist of given places, which have no part in the background."""
+        length, place_ids = shortlist_length(self._recipe), np.sort(place_ids).astype(np.int32)
+        closeness = np.zeros((1, length), np.float32)
+        if query.global_code is not None:
+            codes = self._store.global_codes(place_ids, length)
+            closeness -= np.bitwise_count(codes ^ np.asarray(query.global_code)).sum(axis=1)
+        return Shortlist(padded(place_ids, length)[None], closeness, np.zeros((1, length), bool))
+
+    def _rank(self, queries: Features, shortlist: Shortlist, least: float) -> Ranking:
+        candidates = self._store.landmarks(np.asarray(shortlist.place_ids))
+        return jax.device_get(rank_candidates(self._recipe, queries, candidates, shortlist, least))
+
+    def _nearest(self, queries: Features, length: int, real: int) -> Shortlist:
         if queries.scenes is None:
             found = self._shelf(None).nearest(queries, length)
             self.comparisons += real * len(self._shelf(None))
@@ -60,21 +87,20 @@ class Search:
     def _shelves_for(self, query: Features) -> list[Shelf]:
         scenes = []
         if query.scenes is not None:
-            wanted = np.flatnonzero(classes_to_search(self._recipe, np.asarray(query.scenes)))
-            scenes = [scene for scene in wanted.tolist() if self._store.has_scene(scene)]
-        return [self._shelf(scene) for scene in scenes] or [self._shelf(None)]
+            wanted = classes_to_search(self._recipe, np.asarray(query.scenes))
+            scenes = np.flatnonzero(wanted).tolist()
+        filled = [shelf for shelf in map(self._shelf, scenes) if shelf.refreshed_size()]
+        return filled or [self._shelf(None)]
 
-    def _nearest_of_its_kind(self, query: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest_of_its_kind(self, query: Features, length: int) -> Shortlist:
         shelves = self._shelves_for(query)
         found = [shelf.nearest(query, length) for shelf in shelves]
         self.comparisons += sum(map(len, shelves))
-        closeness, place_ids = (
-            np.concatenate(part, axis=None) for part in zip(*found, strict=True)
-        )
-        place_ids, first = np.unique(place_ids, return_index=True)  # A place may be on several.
-        best = np.argsort(-closeness[first], kind="stable")[:length]
-        spare = (0, length - len(best))
-        return (
-            np.pad(closeness[first][best], spare, constant_values=-np.inf)[None],
-            np.pad(place_ids[best], spare, constant_values=NO_PLACE)[None],
-        )
+        if len(found) == 1:
+            return found[0]
+        place_ids, closeness, is_distinct = (np.hstack(x)[0] for x in zip(*found, strict=True))
+        order = np.lexsort((place_ids, -closeness))
+        again = order[1:][np.diff(place_ids[order]) == 0]  # A place may be on several shelves.
+        place_ids[again], closeness[again], is_distinct[again] = NO_PLACE, -np.inf, False
+        best = np.lexsort((place_ids, -closeness))[None, :length]
+        return Shortlist(place_ids[best], closeness[best], is_distinct[best])

@@ -13,13 +13,13 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.kernels.seqslam import NEIGHBOURS, enhance_contrast, sequence_scores
 from mroi_jax.kernels.top_k import largest
-from mroi_jax.mapping.ranking import Ranking
+from mroi_jax.mapping.ranking import Ranking, accept_best
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.shelves import capacity_for, padded
 
 
 def seqslam_rankings(
-    recipe: Recipe, route: Route, frames: Iterable[np.ndarray], length: int
+    recipe: Recipe, route: Route, frames: Iterable[np.ndarray], length: int, least: float
 ) -> Iterator[Ranking]:
     """Ranks the places for each frame of one traverse, given its scores by place id.
 
@@ -36,7 +36,7 @@ def seqslam_rankings(
         window.append(row)
         if len(window) == window.maxlen:
             count = sum(held is not nothing for held in window)
-            yield jax.device_get(_rank(recipe, list(window), count, *stops, length))
+            yield jax.device_get(_rank(recipe, list(window), count, *stops, length, least))
 
 
 @functools.partial(jax.jit, static_argnames=("recipe", "length"))
@@ -47,17 +47,18 @@ def _rank(
     place_ids: jax.Array,
     traverses: jax.Array,
     length: int,
+    least: float,
 ) -> Ranking:
-    """One minus a score is the original's cost, and one minus a confidence its ratio of costs."""
+    """One minus a score is the original's cost, and the confidence follows its ratio of costs."""
     scores = sequence_scores(jnp.stack(window), traverses) / frames
     scores = jnp.where(place_ids != NO_PLACE, scores, -jnp.inf)
     best, stops = largest(scores, length)
     is_rival = (abs(jnp.arange(len(scores)) - stops[0]) > NEIGHBOURS) | (
         traverses != traverses[stops[0]]
     )
-    rival = scores.max(where=is_rival, initial=recipe.background_prior)
+    rival = scores.max(where=is_rival, initial=0)
     found = jnp.where(best > -jnp.inf, place_ids[stops], NO_PLACE)
     best = jnp.where(found != NO_PLACE, best, 0)
-    confidence = 1 - (1 - best) / jnp.maximum(1 - rival, 1e-6)
-    accepted = (jnp.arange(length) == 0) & (confidence >= recipe.threshold)
-    return Ranking(found[None], best[None], confidence[None], accepted[None])
+    lead = (1 - rival) / jnp.maximum(1 - best, 1e-6)
+    confidence = recipe.calibration.confidence(lead, background=jnp.zeros(()))[None]
+    return Ranking(found[None], best[None], confidence, accept_best(best[None], confidence, least))

@@ -13,9 +13,9 @@ import numpy as np
 
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
-from mroi_jax.kernels.top_k import largest
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
 from mroi_jax.mapping.ranking import score_all
+from mroi_jax.mapping.shortlist import Shortlist, shortlist_by_code, shortlist_by_score
 from mroi_jax.mapping.store import Store
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
@@ -41,8 +41,8 @@ def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
 class Shelf(abc.ABC):
     """Some of a map's places, and the first stage of a search among them."""
 
-    def __init__(self, store: Store, scene: int | None = None) -> None:
-        self._store, self._scene = store, scene
+    def __init__(self, store: Store, scene: int | None = None, *, hidden: int = 0) -> None:
+        self._store, self._scene, self._hidden = store, scene, hidden
         self._place_ids = np.empty(0, np.int32)
         self._seen = 0
         self._lock = threading.Lock()  # An update reuses the buffer that a search reads.
@@ -50,19 +50,23 @@ class Shelf(abc.ABC):
     def __len__(self) -> int:
         return len(self._place_ids)
 
-    def nearest(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """The closeness and ids of each query's `length` nearest places, padded with -inf, -1."""
+    def refreshed_size(self) -> int:
+        with self._lock:
+            self._update()
+            return len(self)
+
+    def nearest(self, queries: Features, length: int) -> Shortlist:
+        """Each query's candidates among the places here, on the host."""
         with self._lock:
             self._update()
             if not len(self):
-                shape = (queries.images, length)
-                return np.full(shape, -np.inf, np.float32), np.full(shape, NO_PLACE, np.int32)
-            closeness, rows = self._nearest_rows(queries, length)
-            exists = closeness > -np.inf
-            return closeness, np.where(exists, self._place_ids.take(rows, mode="clip"), NO_PLACE)
+                return jax.device_get(shortlist_by_score(np.empty((queries.images, 0)), length))
+            found: Shortlist = jax.device_get(self._nearest_rows(queries, length))
+            rows = found.place_ids
+            return found._replace(place_ids=np.where(rows == NO_PLACE, rows, self._place_ids[rows]))
 
     def _update(self) -> None:
-        count = self._store.count()
+        count = self._store.count() - self._hidden
         if count > self._seen:
             new = self._store.place_ids(self._seen, count, self._scene)
             place_ids = np.concatenate([self._place_ids, new])
@@ -73,11 +77,11 @@ class Shelf(abc.ABC):
     def _load(self, place_ids: np.ndarray, first_new: int) -> None: ...
 
     @abc.abstractmethod
-    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]: ...
+    def _nearest_rows(self, queries: Features, length: int) -> Shortlist: ...
 
 
 class CodeShelf(Shelf):
-    """Holds global codes. Closeness is minus the Hamming distance."""
+    """Holds global codes."""
 
     _index: HammingIndex | None = None
 
@@ -92,15 +96,16 @@ class CodeShelf(Shelf):
             codes = _write_rows(codes, self._store.global_codes(new, PLACES_A_CHUNK), start)
         self._index = HammingIndex(codes, jax.device_put(np.int32(len(place_ids))))
 
-    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest_rows(self, queries: Features, length: int) -> Shortlist:
         assert self._index is not None
         assert queries.global_code is not None
-        distances, rows = jax.device_get(self._index.search(queries.global_code, length))
-        return np.where(rows == NO_PLACE, -np.inf, -distances).astype(np.float32), rows
+        return shortlist_by_code(
+            self._store.header.recipe, self._index, queries.global_code, length
+        )
 
 
 class LandmarkShelf(Shelf):
-    """Holds all landmarks, in blocks of one shape. Closeness is the score."""
+    """Holds all landmarks, in blocks of one shape."""
 
     _blocks: tuple[Features, ...] = ()
 
@@ -118,9 +123,8 @@ class LandmarkShelf(Shelf):
             for start in range(whole * size, len(place_ids), size)
         )
 
-    def _nearest_rows(self, queries: Features, length: int) -> tuple[np.ndarray, np.ndarray]:
-        scores, rows = jax.device_get(_largest_of_each(self._scores(queries), length))
-        return scores, rows
+    def _nearest_rows(self, queries: Features, length: int) -> Shortlist:
+        return shortlist_by_score(self._scores(queries), length)
 
     def _scores(self, queries: Features) -> np.ndarray:
         scores = np.full((queries.images, capacity_for(len(self))), -np.inf, np.float32)
@@ -134,8 +138,3 @@ class LandmarkShelf(Shelf):
 @functools.partial(jax.jit, donate_argnames="codes")
 def _write_rows(codes: jax.Array, rows: np.ndarray, start: int) -> jax.Array:
     return codes.at[start + np.arange(len(rows))].set(rows, mode="drop")
-
-
-@functools.partial(jax.jit, static_argnames="count")
-def _largest_of_each(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    return jax.vmap(functools.partial(largest, count=count))(scores)

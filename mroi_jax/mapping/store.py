@@ -156,11 +156,6 @@ class Store(Database):
             rows = database.execute(query, (scene, start, stop))
             return np.fromiter((place_id for (place_id,) in rows), np.int32)
 
-    def has_scene(self, scene: int) -> bool:
-        with self.transaction() as database:
-            query = "SELECT 1 FROM scenes WHERE class = ? LIMIT 1"
-            return database.execute(query, (scene,)).fetchone() is not None
-
     def scene_sizes(self) -> dict[str, int]:
         """The number of places in each class, if the map has a scene classifier."""
         classifier = self.header.scene_classifier

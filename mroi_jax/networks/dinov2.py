@@ -14,6 +14,7 @@ from mroi_jax.kernels.products import product
 
 CELL_PIXELS = 14
 HEAD_WIDTH = 64
+FINAL = "final"  # The last block, after the final norm.
 MEAN_RGB = (0.485, 0.456, 0.406)
 STD_RGB = (0.229, 0.224, 0.225)
 
@@ -21,6 +22,11 @@ STD_RGB = (0.229, 0.224, 0.225)
 def block_name(number: int) -> str:
     """Blocks count from 1, as `hidden_states` does in `transformers`."""
     return f"block{number}"
+
+
+def positions_name(rows: int, columns: int) -> str:
+    """The position table is resized at load, once for each grid."""
+    return f"positions_{rows}x{columns}"
 
 
 class Linear(nn.Module):
@@ -73,10 +79,10 @@ def _gelu(values: jax.Array) -> jax.Array:
 
 
 class Dinov2(nn.Module):
-    """Returns the cells after the named blocks, without the class token or the final norm.
+    """Returns the cells after the named blocks, without the class token.
 
     Attributes:
-        layers: Names such as "block9". Blocks after the last of them are not run.
+        layers: Names such as "block9", or "final". Blocks after the last of them are not run.
         depth: The number of that last block.
         width: The values in a token: 384 for DINOv2-small.
         dtype: The precision of the products' operands.
@@ -99,7 +105,8 @@ class Dinov2(nn.Module):
         patches = patches.reshape(batch * rows * columns, -1)
 
         cells = Linear(self.width, self.dtype, name="patches")(patches)
-        positions = self.param("positions", nn.initializers.zeros, (1, rows * columns, self.width))
+        shape = (1, rows * columns, self.width)
+        positions = self.param(positions_name(rows, columns), nn.initializers.zeros, shape)
         class_token = self.param("class_token", nn.initializers.zeros, (1, 1, self.width))
         cells = cells.reshape(batch, -1, self.width) + positions
         tokens = jnp.concatenate([class_token.repeat(batch, axis=0), cells], axis=1)
@@ -107,8 +114,12 @@ class Dinov2(nn.Module):
 
         outputs = {}
         for name in map(block_name, range(1, self.depth + 1)):
-            tokens = Block(self.dtype, name=name)(tokens, batch)
-            if name in self.layers:
-                cells = tokens.reshape(batch, -1, self.width)[:, 1:]
-                outputs[name] = cells.reshape(batch, rows, columns, self.width)
-        return outputs
+            outputs[name] = tokens = Block(self.dtype, name=name)(tokens, batch)
+        if FINAL in self.layers:
+            outputs[FINAL] = nn.LayerNorm(epsilon=1e-6, name=FINAL)(tokens)
+        return {
+            name: outputs[name]
+            .reshape(batch, -1, self.width)[:, 1:]
+            .reshape(batch, rows, columns, -1)
+            for name in self.layers
+        }

@@ -49,10 +49,10 @@ def load_caffe(
     *,
     default: str,
     layers: tuple[str, ...],
-    image_size: tuple[int, int],
+    image_sizes: object,
     dtype: np.dtype,
 ) -> Network:
-    """Loads the layers that lead to `layers`. They take any `image_size`."""
+    """Loads the layers that lead to `layers`. They take any `image_sizes`."""
     if weights is None:
         # By default it is the catalogue's network, even beside a folder of the same name.
         return _read_published(default).network(layers, dtype)

@@ -19,7 +19,7 @@ class CatalogueEntry(NamedTuple):
     """How to load a network.
 
     Attributes:
-        scene_layer: Its deepest layer that takes any size of image, for a scene classifier.
+        scene_layer: What a scene classifier reads by default.
         cell_pixels: The side of its cells, if they tile the image exactly.
         published_digest: That of the weights which it loads by default, if known.
     """
@@ -31,17 +31,21 @@ class CatalogueEntry(NamedTuple):
 
 
 def _load_patches(
-    weights: object, *, layers: tuple[str, ...], image_size: tuple[int, int], dtype: np.dtype
+    weights: object,
+    *,
+    layers: tuple[str, ...],
+    image_sizes: tuple[tuple[int, int], ...],
+    dtype: np.dtype,
 ) -> Network:
     if weights is not None or layers != (patches.LAYER,):
         raise MroiError("seqslam has no network; leave out --weights and --layers")
-    if any(side % PATCH for side in image_size):
+    if any(side % PATCH for size in image_sizes for side in size):
         raise MroiError(f"seqslam's image_size must be multiples of {PATCH}, such as 32x64")
     return Network(patches.Patches(), params={}, strides=(1,), digest="none", location=None)
 
 
 NETWORKS = {
-    "dinov2-small": CatalogueEntry(load_dinov2, "block12", CELL_PIXELS, DINOV2_SMALL_DIGEST),
+    "dinov2-small": CatalogueEntry(load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST),
     "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), "pool5"),
     "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5"),
     "none": CatalogueEntry(_load_patches),

@@ -1,6 +1,8 @@
 """Turns a DINOv2 checkpoint of `transformers` into a `Network`."""
 
+import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,15 @@ import jax
 import numpy as np
 
 from mroi_jax.errors import MroiError
-from mroi_jax.networks.dinov2 import CELL_PIXELS, MEAN_RGB, STD_RGB, Dinov2, block_name
+from mroi_jax.networks.dinov2 import (
+    CELL_PIXELS,
+    FINAL,
+    MEAN_RGB,
+    STD_RGB,
+    Dinov2,
+    block_name,
+    positions_name,
+)
 from mroi_jax.networks.network import Network
 from mroi_jax.pretrained.digest import weights_digest
 from mroi_jax.pretrained.hub import HubFile
@@ -31,23 +41,27 @@ def load_dinov2(
     weights: str | os.PathLike[str] | None,
     *,
     layers: tuple[str, ...],
-    image_size: tuple[int, int],
+    image_sizes: Sequence[tuple[int, int]],
     dtype: np.dtype,
 ) -> Network:
-    """Loads DINOv2-small up to the last of `layers`, for images of one size.
+    """Loads DINOv2-small up to the last of `layers`, for images of the given sizes.
 
     `weights` is a folder that holds `model.safetensors`, that file itself, or None for the hub.
     """
-    names = [block_name(number) for number in range(1, _DEPTH + 1)]
+    names = [block_name(number) for number in range(1, _DEPTH + 1)] + [FINAL]
     if unknown := [layer for layer in layers if layer not in names]:
-        raise MroiError(f"DINOv2 has no layer {unknown[0]}; choose from {names[0]} to {names[-1]}")
-    depth = max(names.index(layer) for layer in layers) + 1
+        raise MroiError(
+            f"DINOv2 has no layer {unknown[0]}; choose from block1 to block12, or final"
+        )
+    depth = min(max(map(names.index, layers)) + 1, _DEPTH)
 
     location = None if weights is None else os.path.abspath(weights)
     tensors = _read(DINOV2_SMALL.fetch() if location is None else Path(location))
-    params = _embedding(tensors, image_size, dtype)
+    params = _embedding(tensors, image_sizes, dtype)
     for index in range(depth):
         params[names[index]] = _block(tensors, f"encoder.layer.{index}", dtype)
+    if FINAL in layers:
+        params[FINAL] = {"scale": tensors["layernorm.weight"], "bias": tensors["layernorm.bias"]}
     return Network(
         module=Dinov2(layers, depth, _WIDTH, dtype),
         params=jax.device_put(params),
@@ -99,22 +113,27 @@ def _expected_shapes() -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _embedding(tensors: Tensors, image_size: tuple[int, int], dtype: np.dtype) -> dict[str, Any]:
+def _embedding(
+    tensors: Tensors, image_sizes: Sequence[tuple[int, int]], dtype: np.dtype
+) -> dict[str, Any]:
     table = tensors["embeddings.position_embeddings"]
-    # PyTorch's bicubic filter has another sharpness than JAX's plain CUBIC, and never antialiases.
-    positions = jax.image.resize(
-        table[0, 1:].reshape(_POSITIONS_A_SIDE, _POSITIONS_A_SIDE, _WIDTH),
-        (image_size[0] // CELL_PIXELS, image_size[1] // CELL_PIXELS, _WIDTH),
-        jax.image.ResizeMethod.CUBIC_PYTORCH,
-        antialias=False,
-    )
     # PyTorch's (out, channel, y, x) becomes one row for each (y, x, channel) of a patch.
     kernel = tensors[f"{_PATCHES}.weight"].transpose(2, 3, 1, 0).reshape(-1, _WIDTH)
+    grids = tuple((height // CELL_PIXELS, width // CELL_PIXELS) for height, width in image_sizes)
     return {
         "patches": {"kernel": kernel.astype(dtype), "bias": tensors[f"{_PATCHES}.bias"]},
-        "positions": np.asarray(positions).reshape(1, -1, _WIDTH),
         "class_token": tensors["embeddings.cls_token"] + table[:, :1],
+        **_positions(table[0, 1:].reshape(_POSITIONS_A_SIDE, _POSITIONS_A_SIDE, _WIDTH), grids),
     }
+
+
+@functools.partial(jax.jit, static_argnames="grids")
+def _positions(table: jax.Array, grids: tuple[tuple[int, int], ...]) -> dict[str, jax.Array]:
+    # PyTorch's bicubic filter has another sharpness than JAX's plain CUBIC, and never antialiases.
+    resize = functools.partial(
+        jax.image.resize, table, method=jax.image.ResizeMethod.CUBIC_PYTORCH, antialias=False
+    )
+    return {positions_name(*x): resize((*x, _WIDTH)).reshape(1, -1, _WIDTH) for x in grids}
 
 
 def _block(tensors: Tensors, block: str, dtype: np.dtype) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.mapping.store import Place
 from mroi_jax.report.answers import Answer, Fate, by_fate
-from mroi_jax.report.photos import HEIGHT, place_photos, query_photos
+from mroi_jax.report.photos import place_photos, query_photos
 
 # These keep the page to a few megabytes.
 MOST_FAILURES = 10  # Of each kind.
@@ -88,7 +88,7 @@ def draw_pairs(
         query, best = of_queries.get(answer.query), of_places.get(answer.best.place)
         if query is not None and best is not None:
             # Cut apart again, so that each has its own caption and a phone can stack them.
-            both = draw_match(extractor, query, best, "")[-HEIGHT:]
+            both = draw_match(extractor, query, best, "")
             query, best = both[:, : query.shape[1]], both[:, -best.shape[1] :]
         pairs[answer.number] = Pair(query, best, of_places.get(answer.missed_place or ""))
     return pairs

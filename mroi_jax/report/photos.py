@@ -11,7 +11,7 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.batches import read_chosen
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import Picture, resize_array
+from mroi_jax.formats.images import Picture, Size
 from mroi_jax.formats.names import split_frame_name
 from mroi_jax.formats.video_index import VideoFrame, list_frames
 from mroi_jax.mapping.store import Place
@@ -22,7 +22,7 @@ _WIDEST = 3 * HEIGHT  # A wider panorama is squeezed.
 
 def query_photos(queries: Collection[ImageFile]) -> dict[ImageFile, np.ndarray]:
     """The RGB pixels of those that can still be read, all of one height."""
-    return {file: _in_own_shape(picture) for file, picture in _read(queries).items()}
+    return {file: picture.pixels_rgb for file, picture in _read(queries).items()}
 
 
 def place_photos(places: Collection[Place]) -> dict[str, np.ndarray]:
@@ -34,7 +34,7 @@ def place_photos(places: Collection[Place]) -> dict[str, np.ndarray]:
     frames_of = functools.cache(_frames)
     files = {file: place for place in places if (file := _file_of(place, frames_of))}
     return {
-        file.name: _in_own_shape(picture)
+        file.name: picture.pixels_rgb
         for file, picture in _read(files).items()
         if picture.digest == files[file].digest
     }
@@ -60,7 +60,7 @@ def _frames(video: Path) -> Sequence[VideoFrame]:
 
 
 def _read(files: Collection[ImageFile]) -> dict[ImageFile, Picture]:
-    return read_chosen((file for file in files if _is_plain_file(file.path)), (HEIGHT, _WIDEST))
+    return read_chosen((file for file in files if _is_plain_file(file.path)), _own_shape)
 
 
 def _is_plain_file(path: Path) -> bool:
@@ -68,6 +68,6 @@ def _is_plain_file(path: Path) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def _in_own_shape(picture: Picture) -> np.ndarray:
-    height, width = picture.source_size
-    return resize_array(picture.pixels_rgb, (HEIGHT, min(-(-HEIGHT * width // height), _WIDEST)))
+def _own_shape(source_size: Size) -> Size:
+    height, width = source_size
+    return HEIGHT, min(-(-HEIGHT * width // height), _WIDEST)

@@ -46,21 +46,21 @@ def train_scene_classifier(
 ) -> Trained:
     """Trains on `folder`, whose subfolders are the classes, and saves an Orbax checkpoint.
 
-    The classifier reads `layer` of the recipe's network, by default its deepest map. With that
+    The classifier reads `layer` of the recipe's network, by default pool5 or block8. With that
     recipe it costs no second pass; with any other, it brings its own network.
     """
     from mroi_jax.training.kernel_machine import fit_kernel_machine  # optax is slow to import.
 
     recipe = get_recipe(recipe)
-    if not (deepest := NETWORKS[recipe.network].scene_layer):
+    if not (usual_layer := NETWORKS[recipe.network].scene_layer):
         raise MroiError(f"{recipe.name} has no network to train on; train with another --recipe")
     CHECKPOINTS.check_target(Path(output), overwrite=overwrite)
     files = list_images(folder)
     _classes([_class_of(file) for file in files], folder)
-    layer = layer or deepest
+    layer = layer or usual_layer
     size = (recipe.crop_side,) * 2 if recipe.crop_side else recipe.image_size
     network = NETWORKS[recipe.network].load(
-        weights, layers=(layer,), image_size=size, dtype=operand_dtype("auto")
+        weights, layers=(layer,), image_sizes=(size,), dtype=operand_dtype("auto")
     )
 
     random, vectors, names = np.random.RandomState(0), [], []

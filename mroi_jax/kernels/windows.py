@@ -1,0 +1,101 @@
+"""Matches two images by windows of 3x3 hashed cells.
+
+Places come on the last axis, so that every step runs across them in vector registers.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int, UInt32
+
+from mroi_jax.errors import MroiError
+from mroi_jax.kernels.hamming import hamming_distances
+from mroi_jax.kernels.hashing import WORD_BITS
+
+WINDOW = 3
+
+# The best of some 200 unrelated windows agrees by about this many standard deviations.
+_DEVIATIONS_BY_CHANCE = 2.5
+
+
+@functools.partial(jax.jit, static_argnames="widest")
+def window_agreement(
+    query: UInt32[Array, "cells words"],
+    places: UInt32[Array, "places cells words"],
+    query_grid: ArrayLike | tuple[int, int],
+    place_grid: ArrayLike | tuple[int, int],
+    *,
+    widest: int,
+) -> Int[Array, "cells cells places"]:
+    """For the windows around any two cells: how many more bits agree than would by chance.
+
+    Windows overlap, so the distances between cells are computed once and shared. What lies past
+    an image's edge adds nothing.
+
+    Cells come row by row, and spare ones may follow. The (rows, columns) of the grids are data, so
+    images of every shape share one program; `widest` is the most columns that one may have.
+    """
+    cells, words = query.shape
+    if places.shape[1:] != query.shape:
+        raise MroiError(f"codes of {query.shape} cannot be matched with {places.shape}")
+    margin = ((widest + 1, widest + 1), (0, 0))  # Gives every cell all its neighbours.
+    others = jnp.pad(places, ((0, 0), *margin)).swapaxes(0, 1).reshape(-1, words)
+    agreement = words * WORD_BITS // 2 - hamming_distances(jnp.pad(query, margin), others)
+    agreement = agreement.astype(_integer_for(WINDOW**2 * words * WORD_BITS // 2))
+    agreement = agreement.reshape(len(agreement), -1, len(places))
+
+    grids = jnp.array([query_grid, place_grid], jnp.int32)
+    index, columns = jnp.arange(-widest, cells + widest)[None], grids[:, 1:]
+    exists = (index >= 0) & (index < grids[:, :1] * columns)
+    sides = (index % columns > 0, exists, index % columns < columns - 1)
+
+    def where_both(is_kept: jax.Array, values: jax.Array) -> jax.Array:
+        ours, theirs = is_kept.astype(values.dtype)
+        return values * (ours[:, None] * theirs[None])[..., None]
+
+    # A step along the diagonal of the first two axes moves both windows alike.
+    length = index.size
+    left, centre, right = (
+        where_both(exists & side, agreement[step : step + length, step : step + length])
+        for step, side in enumerate(sides)
+    )
+    rows = left + centre + right
+    shape = (cells, cells, len(places))
+    above, level, below = (
+        jax.lax.dynamic_slice(
+            rows, (*(widest + step * grids[:, 1]), 0), shape, allow_negative_indices=False
+        )
+        for step in (-1, 0, 1)
+    )
+    return where_both(exists[:, widest:-widest], above + level + below)
+
+
+@functools.partial(jax.jit, static_argnames=("bits", "lag_penalty"))
+def agreement_score(
+    agreement: Int[Array, "cells cells places"],
+    query_grid: ArrayLike | tuple[int, int],
+    place_grid: ArrayLike | tuple[int, int],
+    *,
+    bits: int,
+    lag_penalty: int,
+) -> Float[Array, " places"]:
+    """Sums what each window's best partner has beyond chance: 1 for equal images.
+
+    These are soft mutual neighbours: a window pays `lag_penalty` times the amount by which another
+    one suits its partner better.
+    """
+    chance = round(_DEVIATIONS_BY_CHANCE * WINDOW * bits**0.5 / 2)
+    agreement = agreement.astype(_integer_for((2 * lag_penalty + 1) * WINDOW**2 * bits // 2))
+    worth = (1 + lag_penalty) * agreement - lag_penalty * agreement.max(axis=0, keepdims=True)
+    total = (jnp.maximum(worth.max(axis=1), chance) - chance).sum(axis=0, dtype=jnp.int32)
+    grids = jnp.array([query_grid, place_grid], jnp.float32)
+    with_itself = (WINDOW * grids - WINDOW + 1).prod(axis=1) * bits / 2 - chance * grids.prod(
+        axis=1
+    )
+    return total / jnp.sqrt(with_itself.prod())
+
+
+def _integer_for(largest: int) -> type:
+    return jnp.int16 if largest < 2**15 else jnp.int32

@@ -1,0 +1,77 @@
+"""Follows a camera along a map, frame by frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.mapping.ranking import Ranking
+from mroi_jax.mapping.route import Route
+from mroi_jax.mapping.route_filter import RouteFilter
+from mroi_jax.mapping.search import Search
+
+# Added to the log10 of the odds, this gives a confidence: few new places reach odds of 20 to 1.
+_ODDS_TO_CONFIDENCE = 0.7
+
+
+class Evidence(NamedTuple):
+    """A frame's candidates, by falling score.
+
+    Attributes:
+        alone: Each one's confidence from this frame.
+        belief: The log10 of its probability, given the frames before too.
+        together: The confidence that follows from all of them.
+    """
+
+    place_ids: np.ndarray
+    scores: np.ndarray
+    alone: np.ndarray
+    belief: np.ndarray
+    together: np.ndarray
+
+    def ranked(self, key: np.ndarray, confidence: np.ndarray, least: float) -> Ranking:
+        order = np.argsort(-key, kind="stable")[None]
+        accepted = (np.arange(order.size) == 0) & (confidence[order] >= least)
+        accepted &= self.scores[order] > 0  # A blank frame is placed, but never accepted.
+        return Ranking(self.place_ids[order], self.scores[order], confidence[order], accepted)
+
+
+class Follower:
+    """Scores each frame against its shortlist and the places where the camera is expected."""
+
+    def __init__(self, recipe: Recipe, search: Search) -> None:
+        self._recipe, self._search = recipe, search
+        self._filter = RouteFilter()
+        self._last: np.ndarray | None = None
+
+    def observe(self, route: Route, query: Features) -> Evidence:
+        ranking = self._search.rank_with(query, self._filter.expected(route))
+        found = np.asarray(ranking.place_ids[0])
+        kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
+        place_ids, scores, alone = (np.asarray(field[0])[kept] for field in ranking[:3])
+        is_blank = scores.max() <= 0
+        novelty = 1 if is_blank else self._novelty(query)
+        belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
+        return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE)
+
+    def rank(self, route: Route, query: Features, least: float) -> Ranking:
+        """The frame's own best place stands, unless the sequence is much the surer.
+
+        Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
+        """
+        evidence = self.observe(route, query)
+        key = evidence.belief.copy()
+        key[0] += max(evidence.alone[0] + 1.5, 0) / 2
+        return evidence.ranked(key, np.maximum(evidence.alone, evidence.together), least)
+
+    def _novelty(self, query: Features) -> float:
+        """How much a frame differs from the last one, where 1 is as much as a distinct place."""
+        if query.global_code is None:
+            signs = np.asarray(query.descriptors, np.float32)[0].mean(axis=0)
+            signs = signs > signs.mean()
+        else:
+            signs = np.unpackbits(np.asarray(query.global_code).view(np.uint8))
+        last, self._last = self._last, signs
+        return 1 if last is None else min(np.mean(signs != last) / self._recipe.repeat_share, 1)

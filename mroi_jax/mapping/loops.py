@@ -1,0 +1,141 @@
+"""Finds the moments at which a camera comes back to where it has been."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from jax.typing import ArrayLike
+from PIL import Image
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.calibration import least_confidence
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor
+from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.formats.batches import OnUnreadable
+from mroi_jax.formats.image_file import require_one_route
+from mroi_jax.formats.options import SourceOptions
+from mroi_jax.formats.positions import Position
+from mroi_jax.formats.results import Match
+from mroi_jax.formats.sources import Sources, list_images
+from mroi_jax.mapping.answering import Answer, matches_of
+from mroi_jax.mapping.describing import describe_files, describe_image, one_by_one
+from mroi_jax.mapping.following import Follower
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.route import Route
+from mroi_jax.mapping.search import Search
+from mroi_jax.mapping.store import Place, Store
+
+EXCLUDE_RECENT = 30
+FALSE_LOOPS = 0.01
+
+_NO_DIGEST = bytes(32)
+_FRAMES_BETWEEN = 16
+# A loop's confidence is at most 2 where the frames between score this share of what it does.
+_SHARE_WHEN_AWAY = 2 / 3
+
+
+class LoopDetector:
+    """Takes a camera's frames in order, and says which of them close a loop. Close it after use.
+
+    A loop needs the support of the frames before it, and the view must have changed in between.
+
+    Args:
+        extractor: By default, that of the default recipe.
+        exclude_recent: How many of the latest frames a loop cannot lead to.
+        false_accepts: The share of frames in new places that may pass for loops.
+    """
+
+    def __init__(
+        self,
+        extractor: Extractor | None = None,
+        *,
+        exclude_recent: int = EXCLUDE_RECENT,
+        false_accepts: float = FALSE_LOOPS,
+    ) -> None:
+        if exclude_recent < 0:
+            raise MroiError(f"exclude_recent is {exclude_recent}; give 0 or more frames")
+        self._least, self._recent = least_confidence(false_accepts), exclude_recent
+        self.extractor = extractor or load_extractor()
+        if self.extractor.recipe.seqslam_frames:
+            raise MroiError("seqslam waits for later frames; find loops with another --recipe")
+        self._store = Store.temporary(Header.of(self.extractor))
+        self._search = Search(self._store, hidden=exclude_recent)
+        self._follower = Follower(self.extractor.recipe, self._search)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._store.count()
+
+    def add(
+        self,
+        image_rgb: ArrayLike | Image.Image,
+        name: str | None = None,
+        *,
+        position: Position | None = None,
+        channel_order: ChannelOrder = "rgb",
+    ) -> Match | None:
+        """Returns the earlier frame that this one comes back to, or None.
+
+        A frame's name is its number from 0, unless one is given.
+        """
+        place = Place(str(len(self)) if name is None else str(name), _NO_DIGEST, position=position)
+        matches = self.add_features(describe_image(self.extractor, image_rgb, channel_order), place)
+        return next((match for match in matches if match.accepted), None)
+
+    def run(
+        self,
+        source: Sources,
+        *,
+        on_unreadable: OnUnreadable | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Iterator[Answer]:
+        """Adds a video or a folder. Yields each frame's best earlier one, accepted or not."""
+        files = list_images(source, options=SourceOptions(**options))
+        require_one_route(files, "a search for loops")
+        batches = describe_files(
+            self.extractor, files, on_unreadable=on_unreadable, progress=progress
+        )
+        return (
+            (
+                file.name,
+                self.add_features(query, Place(file.name, _NO_DIGEST, position=file.position)),
+            )
+            for file, query in one_by_one(batches)
+        )
+
+    def add_features(self, query: Features, place: Place) -> list[Match]:
+        """The same for one described frame."""
+        if self._store.digests([place.name]):
+            raise MroiError(f"two frames are named {place.name}; give each its own name")
+        self._store.check_frame([place.position])
+        frames, matches = len(self), []
+        if frames > self._recent:
+            evidence = self._follower.observe(Route.of_one_walk(frames - self._recent), query)
+            ranking = evidence.ranked(evidence.belief, evidence.together, self._least)
+            (best,) = matches_of(self._store, ranking, row=0, top_k=1)
+            away = self._confidence_away(query, int(ranking.place_ids[0, 0]), best.score)
+            confidence = min(best.confidence, away)
+            accepted = best.accepted and confidence >= self._least
+            matches = [dataclasses.replace(best, confidence=confidence, accepted=accepted)]
+        self._store.append([place], query)
+        return matches
+
+    def _confidence_away(self, query: Features, start: int, score: float) -> float:
+        """That the camera left: one that stands, or drives down a straight road, closes no loop."""
+        between = np.unique(np.linspace(start + 1, len(self) - 1, _FRAMES_BETWEEN).astype(np.int32))
+        scores = self._search.scores_of(query, between[between < len(self)])
+        if score <= 0 or not (scores > 0).any():  # A blank frame shows neither.
+            return 0
+        lead = _SHARE_WHEN_AWAY * score / np.quantile(scores[scores > 0], 0.25)
+        return 2 + float(np.log(lead)) / self.extractor.recipe.calibration.spread

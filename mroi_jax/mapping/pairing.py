@@ -1,0 +1,40 @@
+"""Chooses the pairs of images that structure from motion should match."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from mroi_jax.formats.batches import OnUnreadable
+from mroi_jax.formats.image_file import ImageFile, by_traverse
+from mroi_jax.mapping.place_map import PlaceMap
+
+
+def neighbours_in_time(files: Sequence[ImageFile], reach: int) -> dict[str, list[str]]:
+    """For each frame of a route, the `reach` frames on each side, nearest first."""
+    neighbours = {}
+    for traverse in by_traverse(file for file in files if file.frame is not None):
+        for index, file in enumerate(traverse):
+            near = (index + sign * step for step in range(1, reach + 1) for sign in (1, -1))
+            neighbours[file.name] = [traverse[x].name for x in near if 0 <= x < len(traverse)]
+    return neighbours
+
+
+def image_pairs(
+    places: PlaceMap,
+    files: Sequence[ImageFile],
+    top_k: int,
+    neighbours: dict[str, list[str]],
+    *,
+    on_unreadable: OnUnreadable | None = None,
+    progress: bool = False,
+) -> Iterator[tuple[str, str]]:
+    """Yields each file with its `top_k` best other places, then with its neighbours.
+
+    Neighbours do not count towards `top_k`, so that a video's list reaches its revisits.
+    """
+    known = {place.name for place in places.places()}
+    spare = 1 + max(map(len, neighbours.values()), default=0)
+    answers = places.query(files, top_k + spare, on_unreadable=on_unreadable, progress=progress)
+    for name, matches in answers:
+        near = [other for other in neighbours.get(name, ()) if other in known]
+        others = (match.place for match in matches if match.place not in (name, *near))
+        yield from ((name, other) for other in (*itertools.islice(others, top_k), *near))
