@@ -40,7 +40,8 @@ def cases(codes: Traverses) -> Iterator[Case]:
     same_light = [(name, name) for name in ("day_right", "night_right")]
     for mapped, seen in (*common.GARDENS_PAIRS, *same_light):
         yield from _halves("Gardens Point", mapped, seen, codes)
-    yield from _repeats(codes)
+    if codes.extractor.recipe.shortlist:  # A linear search has no codes to tell repeats by.
+        yield from _repeats(codes)
     for seen in ("winter", "summer"):
         yield from _halves("Nordland", "summer", seen, codes)
     yield from _halves("Scenes", "scenes", "scenes", codes)

@@ -133,7 +133,7 @@ def main() -> None:
     fitted_on = [kind for kind in kinds if not kind.name.startswith("scenes")]
     calibration = fit(fitted_on)
     runner.say(f"Shipped: {recipe.calibration}\n\nFitted, and used below: {calibration}")
-    if recipe.shortlist and _PLACES.value:
+    if recipe.shortlist and recipe.regions != "whole" and _PLACES.value:
         large = gather(recipe, [large_map(codes)])[0]
         kinds.append(dataclasses.replace(large, is_known=large.is_known & False))
     routes = dict.fromkeys(kind.route for kind in kinds)

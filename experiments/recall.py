@@ -10,6 +10,7 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
+from experiments.traverses import Traverses, best_places, percent_within
 from mroi_jax.networks.precision import Precision
 
 _SEEDS = flags.DEFINE_integer("seeds", 5, "How many projections: seeds 0, 1, 2 and so on.")
@@ -18,25 +19,20 @@ _PRECISION: flags.FlagHolder[Any] = flags.DEFINE_enum(
 )
 
 TOLERANCE = 2
-TARGETS = {"default": (91, 97, 85), "mroi-alexnet": (89, 90, 59), "mroi-lsh-alexnet": (93, 93, 68)}
+TARGETS = {
+    "default": (95, 98, 90),
+    "accurate": (97, 99, 93),
+    "mroi-alexnet": (89, 90, 59),
+    "mroi-lsh-alexnet": (93, 93, 68),
+}
 
 
 def gardens_recall(extractor: mroi.Extractor) -> list[float]:
     """Recall@1 for each pair of traverses. Each traverse is described once."""
-    recipe = extractor.recipe
-    features = {
-        name: common.describe(
-            extractor, common.read_frames(common.gardens(name), recipe.image_size)
-        )
-        for name in ("day_left", "day_right", "night_right")
-    }
-    recalls = []
+    codes, recalls = Traverses(extractor), []
     for mapped, queries in common.GARDENS_PAIRS:
-        places = mroi.DeviceMap.from_features(recipe, features[mapped])
-        best = np.asarray(mroi.rank_places(recipe, places, features[queries]).place_ids[:, 0])
-        recalls.append(
-            round(100 * float(np.mean(abs(best - np.arange(len(best))) <= TOLERANCE)), 1)
-        )
+        best = best_places(extractor.recipe, codes[mapped], codes[queries]).place_ids
+        recalls.append(percent_within(np.asarray(best), TOLERANCE))
     return recalls
 
 

@@ -24,7 +24,7 @@ from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 _TURNS = flags.DEFINE_integer("turns", 7, "How many turns each contender gets.")
 
 FRAME_SIZE = (360, 640)
-MAX_BYTES_A_PLACE = 6500
+MAX_BYTES_A_PLACE = 8000
 
 
 def forward_pass(dtype: torch.dtype, batch: int, size: tuple[int, int]) -> Callable[[], object]:

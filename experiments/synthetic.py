@@ -41,7 +41,7 @@ def _flip_bits(codes: np.ndarray, rows: np.ndarray, random: np.random.Generator)
 
 
 def mosaics(recipe: mroi.Recipe, features: mroi.Features, count: int) -> mroi.Features:
-    """`count` places, each with the upper part of one real image's codes and the rest of another's."""
+    """`count` places, each with the upper codes of one real image and the rest of another."""
     upper, lower = np.random.default_rng(0).integers(features.images, size=(2, count))
     stitched = features[upper]
     for name in ("landmark_codes", "relative_boxes"):

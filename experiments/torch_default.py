@@ -1,4 +1,7 @@
-"""The default recipe in PyTorch, from uint8 frames to the best place, written for speed."""
+"""The default recipe in PyTorch, from uint8 frames to the best place, written for speed.
+
+It serves one shape of frame, and takes the nearest codes as its shortlist, repeats included.
+"""
 
 from functools import reduce
 from pathlib import Path
@@ -10,7 +13,8 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 import mroi_jax as mroi
-from mroi_jax.networks.dinov2 import CELL_PIXELS, HEAD_WIDTH, MEAN_RGB, STD_RGB, block_name
+from mroi_jax.kernels import whitening, windows
+from mroi_jax.networks.dinov2 import CELL_PIXELS, HEAD_WIDTH, MEAN_RGB, STD_RGB
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
 
@@ -34,6 +38,16 @@ def popcount(words: torch.Tensor) -> torch.Tensor:
     return (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
 
 
+def whiten(cells: torch.Tensor) -> torch.Tensor:
+    ridge, gram = whitening.RIDGE_A_CELL * cells.shape[1], cells @ cells.mT
+    reach = gram.float().norm(dim=(1, 2), keepdim=True)
+    first, *others = (ridge + reach * node for node in whitening.NODES)
+    solution = cells / first
+    for node in others:
+        solution = solution + (cells - ridge * solution - gram @ solution.bfloat16()) / node
+    return solution
+
+
 class TorchDefault(torch.nn.Module):
     """Runs in bfloat16, with one QKV product a block and the position table resized once."""
 
@@ -46,12 +60,13 @@ class TorchDefault(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.recipe = recipe = extractor.recipe
+        self.grid = recipe.grids[0]
         location = extractor.network.location
         path = Path(location, DINOV2_SMALL.filename) if location else DINOV2_SMALL.fetch()
         tensors = load_file(path)
         table = tensors["embeddings.position_embeddings"].float()
         grid = table[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2)
-        grid = functional.interpolate(grid, recipe.grid, mode="bicubic")
+        grid = functional.interpolate(grid, self.grid, mode="bicubic")
         tensors["positions"] = torch.cat([table[:, :1], grid.flatten(2).mT], dim=1)
         for block in (f"encoder.layer.{index}" for index in range(12)):
             for kind in ("weight", "bias"):
@@ -66,7 +81,9 @@ class TorchDefault(torch.nn.Module):
             area_matrix(old, new).to(device, torch.float16)
             for old, new in zip(frame_size, recipe.image_size, strict=True)
         ]
-        self.pooling = torch.kron(*map(area_matrix, recipe.grid, recipe.global_grid)).to(device)
+        tensors["bias"] = torch.tensor(np.asarray(extractor.position_bias)).flatten(0, 1)
+        poolings = [torch.kron(*map(area_matrix, self.grid, x)) for x in recipe.global_grids]
+        self.pooling = torch.cat([x - x.mean(0) for x in poolings]).to(device)
         self.mean, self.std = (
             torch.tensor(rgb, device=device) * 255 for rgb in (MEAN_RGB, STD_RGB)
         )
@@ -94,14 +111,15 @@ class TorchDefault(torch.nn.Module):
         cells = self._linear("embeddings.patch_embeddings.projection", patches)
         class_token = weights["embeddings.cls_token"].expand(len(frames), -1, -1)
         tokens = torch.cat([class_token, cells], dim=1) + weights["positions"]
-        layers = []
-        for index in range(12):
+        (layer,) = self.recipe.layers
+        for index in range(int(layer.removeprefix("block"))):
             tokens = self._block(f"encoder.layer.{index}", tokens)
-            if block_name(index + 1) in self.recipe.layers:
-                cells = tokens[:, 1:].float()
-                layers.append(functional.normalize(cells - cells.mean(-1, keepdim=True), dim=-1))
-        fused = torch.cat(layers, dim=-1)
-        return (fused - fused.mean(1, keepdim=True)).bfloat16() @ weights["projection"]
+        cells = tokens[:, 1:].float()
+        cells = functional.normalize(cells - cells.mean(-1, keepdim=True), dim=-1)
+        cells = (cells - cells.mean(1, keepdim=True)).bfloat16() @ weights["projection"]
+        return functional.normalize(
+            whiten(functional.normalize(cells - weights["bias"], dim=-1)), dim=-1
+        )
 
     def search(self, bits: torch.Tensor) -> torch.Tensor:
         """One query reads the packed codes; a batch is quicker as a product of signs."""
@@ -114,17 +132,19 @@ class TorchDefault(torch.nn.Module):
         return similarity.topk(self.recipe.shortlist, sorted=False).indices
 
     def match(self, queries: torch.Tensor, shortlist: torch.Tensor) -> torch.Tensor:
-        window, (rows, columns) = self.recipe.window, self.recipe.grid
-        places = signs(self.landmark_codes[shortlist]).flatten(1, 2)
-        cells = (places @ queries.mT).view(*shortlist.shape, rows, columns, rows, columns).float()
-        high, wide, steps = rows - window + 1, columns - window + 1, range(window)
-        cells = reduce(torch.add, [cells[:, :, i : i + high, :, i : i + high] for i in steps])
-        cells = reduce(torch.add, [cells[..., i : i + wide, :, i : i + wide] for i in steps])
-        landmarks = cells.flatten(4).flatten(2, 3)
-        similarity, partner = landmarks.max(dim=2)
-        own_index = torch.arange(high * wide, device=shortlist.device)
-        mutual = landmarks.argmax(dim=3).gather(2, partner) == own_index
-        return (similarity * mutual).mean(-1) / (window**2 * self.recipe.dimensions)
+        (rows, columns), bits = self.grid, self.recipe.dimensions
+        places = signs(self.landmark_codes[shortlist][:, :, : rows * columns]).flatten(1, 2)
+        cells = (places @ queries.mT).view(*shortlist.shape, rows, columns, rows, columns)
+        cells = functional.pad((cells / 2).short(), (1,) * 8)
+        steps = range(windows.WINDOW)
+        cells = reduce(torch.add, [cells[:, :, i : i + rows, :, i : i + rows] for i in steps])
+        cells = reduce(torch.add, [cells[..., i : i + columns, :, i : i + columns] for i in steps])
+        agreement = cells.flatten(4).flatten(2, 3)
+        lag = agreement.amax(dim=3, keepdim=True) - agreement
+        worth = (agreement - self.recipe.lag_penalty * lag).amax(dim=2)
+        chance = windows.agreement_by_chance(bits)
+        with_itself = (3 * rows - 2) * (3 * columns - 2) * bits / 2 - chance * rows * columns
+        return (worth - chance).clamp(min=0).sum(-1) / with_itself
 
     def _block(self, block: str, tokens: torch.Tensor) -> torch.Tensor:
         qkv = self._linear(f"{block}.qkv", self._norm(f"{block}.norm1", tokens))

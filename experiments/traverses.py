@@ -58,7 +58,7 @@ def _walking_on(frame: np.ndarray) -> list[np.ndarray]:
     views = []
     for step in range(DENSE_VIEWS):
         move = cv2.getRotationMatrix2D((width / 2, height / 2), random.randn(), 1.03 + 0.015 * step)
-        move[:, 2] += random.normal(0, 4, 2)
+        move[:, 2] = move[:, 2] + random.normal(0, 4, 2)
         views.append(cv2.warpAffine(frame, move, (width, height), borderMode=cv2.BORDER_REFLECT))
     return views
 
@@ -76,3 +76,8 @@ def best_places(recipe: mroi.Recipe, places: mroi.Features, queries: mroi.Featur
     batches = rows.reshape(-1, _QUERIES_A_CALL)
     ranking = joined([mroi.rank_places(recipe, on_device, queries[batch]) for batch in batches])
     return jax.tree.map(lambda field: field[: queries.images, 0], ranking)
+
+
+def percent_within(place_ids: np.ndarray, tolerance: int) -> float:
+    """Recall@1, where query i shows place i."""
+    return round(100 * float(np.mean(abs(place_ids - np.arange(len(place_ids))) <= tolerance)), 1)

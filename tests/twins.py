@@ -1,6 +1,5 @@
 """Slow, obvious NumPy versions of the kernels."""
 
-import itertools
 import math
 
 import cv2
@@ -40,21 +39,53 @@ def mutual_pairs(distances):
     return [(i, j) for i, j in partners if distances[:, j].argmin() == i]
 
 
-def window_score(query, place, window):
-    def landmarks(cells):
-        corners = itertools.product(*(range(side - window + 1) for side in cells.shape[:2]))
-        return np.array([cells[r : r + window, c : c + window].ravel() for r, c in corners])
+def window_score(query, place, lag_penalty=3):
+    """For two grids of codes, of any shapes."""
+    bits = query.shape[-1] * 32
+    chance = round(2.5 * 3 * bits**0.5 / 2)
 
-    shares = hamming_distances(landmarks(query), landmarks(place))
-    shares = shares / (window**2 * query.shape[-1] * 32)
-    return sum(1 - 2 * shares[pair] for pair in mutual_pairs(shares)) / len(shares)
+    def windows(cells):
+        signs = np.pad(unpack(cells) * 2.0 - 1, ((1, 1), (1, 1), (0, 0)))
+        return np.array(
+            [signs[r : r + 3, c : c + 3].ravel() for r, c in np.ndindex(cells.shape[:2])]
+        )
+
+    ours, theirs = windows(query), windows(place)
+    agreement = ours @ theirs.T / 2
+    worth = agreement - lag_penalty * (agreement.max(axis=0) - agreement)
+    alone = [(np.square(x).sum(axis=1) / 2 - chance).sum() for x in (ours, theirs)]
+    return (worth.max(axis=1) - chance).clip(min=0).sum() / np.sqrt(np.prod(alone))
+
+
+def whiten(cells):
+    return np.linalg.solve(cells @ cells.T + len(cells) / 22 * np.eye(len(cells)), cells)
+
+
+def shortlist(query, codes, length, repeat_share):
+    """The ids of the candidates, and which of them are distinct."""
+    pool = np.argsort(hamming_distances(query[None], codes)[0], kind="stable")[: 8 * length]
+    sampled = codes[pool][:, :: max(codes.shape[1] // 40, 1)]
+    near = hamming_distances(sampled, sampled) < repeat_share * 32 * sampled.shape[1]
+    distinct = np.array([not near[rank, :rank].any() for rank in range(len(pool))])
+    head = length - length // 3
+    later = sorted(range(head, len(pool)), key=lambda rank: not distinct[rank])
+    ranks = [*range(head), *later][:length]
+    return pool[ranks], distinct[ranks]
 
 
 def resize_area(image, size):
-    """Splits every pixel into equal parts, of which each new pixel averages a whole number."""
-    (height, width, channels), (rows, columns) = image.shape, size
-    image = image.repeat(rows, axis=0).reshape(rows, height, width, channels).mean(axis=1)
-    return image.repeat(columns, axis=1).reshape(rows, columns, width, channels).mean(axis=2)
+    """To shrink, it splits every pixel into equal parts, and averages a whole number of them."""
+
+    def resize(line, length):
+        if length > len(line):
+            return np.interp(
+                (np.arange(length) + 0.5) * len(line) / length - 0.5, range(len(line)), line
+            )
+        return line.repeat(length).reshape(length, -1).mean(axis=1)
+
+    for axis, length in enumerate(size):
+        image = np.apply_along_axis(resize, axis, image, length)
+    return image
 
 
 def roi_max_pool(feature_map, boxes, scale, bins):

@@ -1,6 +1,7 @@
 """Runs an extractor on resized frames from the host, in only two sizes of batch."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -36,8 +37,14 @@ def joined(batches: Sequence[Batch]) -> Batch:
     return jax.tree.map(lambda *fields: np.concatenate(fields), *batches)
 
 
+@functools.partial(jax.jit, static_argnames="recipe")
+def as_stored(recipe: Recipe, features: Features) -> Features:
+    """What a map keeps of features, which is all that a search needs."""
+    landmarks = landmarks_of(recipe, features)
+    return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)
+
+
 @jax.jit
 def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
-    features = extractor(frames)
-    landmarks = landmarks_of(extractor.recipe, features)
-    return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)
+    features: Features = as_stored(extractor.recipe, extractor(frames))
+    return features

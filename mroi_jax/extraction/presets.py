@@ -11,12 +11,12 @@ _CALIBRATIONS = {
     "dinov2-cells": Calibration(0.0197, 0.0812, 0.142, 0.0389, 0.9, 0.202),
     "accurate": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
     "mroi": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
-    "mroi-lsh": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "mroi-lsh": Calibration(0.0389, 0.12, 0.204, 0.0795, 1.2, 0.289),
     "fast-rcnn": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
     "crops": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
-    "holistic-conv3": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
-    "lsh-conv3": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
-    "seqslam": Calibration(1, 1, 1, 1.1, 0, 0.05),
+    "holistic-conv3": Calibration(0.439, 0.752, 0.856, 0.573, 0.75, 0.0709),
+    "lsh-conv3": Calibration(0.445, 0.756, 0.859, 0.579, 0.75, 0.0702),
+    "seqslam": Calibration(1, 1, 1, 1.34, 0, 0.135),
 }
 
 _DINOV2_CELLS = Recipe(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from mroi_jax.kernels.products import product
 
 RIDGE_A_CELL = 1 / 22
-STEPS = 5
+NODES = ((1 + np.cos(np.pi * (np.arange(5) + 0.5) / 5)) / 2).tolist()  # Chebyshev's, from 1 to 0.
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
@@ -27,10 +27,7 @@ def whiten(
     gram = product("bid,bjd->bij", cells, cells, dtype)
     # No eigenvalue exceeds the Frobenius norm.
     reach = jnp.sqrt(jnp.square(gram).sum(axis=(1, 2), keepdims=True) + 1e-6)
-    first, *others = (
-        ridge + reach * float(node)
-        for node in (1 + np.cos(np.pi * (np.arange(STEPS) + 0.5) / STEPS)) / 2
-    )
+    first, *others = (ridge + reach * node for node in NODES)
     solution = cells / first
     for node in others:
         solution += (

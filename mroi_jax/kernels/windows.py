@@ -16,9 +16,6 @@ from mroi_jax.kernels.hashing import WORD_BITS
 
 WINDOW = 3
 
-# The best of some 200 unrelated windows agrees by about this many standard deviations.
-_DEVIATIONS_BY_CHANCE = 2.5
-
 
 @functools.partial(jax.jit, static_argnames="widest")
 def window_agreement(
@@ -86,7 +83,7 @@ def agreement_score(
     These are soft mutual neighbours: a window pays `lag_penalty` times the amount by which another
     one suits its partner better.
     """
-    chance = round(_DEVIATIONS_BY_CHANCE * WINDOW * bits**0.5 / 2)
+    chance = agreement_by_chance(bits)
     agreement = agreement.astype(_integer_for((2 * lag_penalty + 1) * WINDOW**2 * bits // 2))
     worth = (1 + lag_penalty) * agreement - lag_penalty * agreement.max(axis=0, keepdims=True)
     total = (jnp.maximum(worth.max(axis=1), chance) - chance).sum(axis=0, dtype=jnp.int32)
@@ -95,6 +92,11 @@ def agreement_score(
         axis=1
     )
     return total / jnp.sqrt(with_itself.prod())
+
+
+def agreement_by_chance(bits: int) -> int:
+    """The best of some 200 unrelated windows lies about 2.5 standard deviations above 0."""
+    return round(2.5 * WINDOW * bits**0.5 / 2)
 
 
 def _integer_for(largest: int) -> type:

@@ -30,7 +30,7 @@ class Answerer:
 
     def alone(self, query: Features, top_k: int, least: float) -> list[Match]:
         if self._recipe.seqslam_frames:
-            return next(self._in_sequence([query], top_k, least))
+            return next(self.in_sequence([query], top_k, least))
         return matches_of(self._store, self.search.rank(query, top_k, least), 0, top_k)
 
     def each_alone(
@@ -46,7 +46,7 @@ class Answerer:
     ) -> Iterator[Answer]:
         for _, run in itertools.groupby(one_by_one(batches), lambda pair: _traverse(pair[0])):
             named, described = itertools.tee(run)
-            answers = self._in_sequence((query for _, query in described), top_k, least)
+            answers = self.in_sequence((query for _, query in described), top_k, least)
             yield from zip((file.name for file, _ in named), answers, strict=True)
 
     def check_route(self) -> None:
@@ -69,7 +69,7 @@ class Answerer:
             self._route = Route.of(self._store)
         return self._route
 
-    def _in_sequence(
+    def in_sequence(
         self, queries: Iterable[Features], top_k: int, least: float
     ) -> Iterator[list[Match]]:
         if not self._recipe.seqslam_frames:

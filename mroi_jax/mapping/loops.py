@@ -9,10 +9,12 @@ from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.batching import as_stored
 from mroi_jax.extraction.calibration import least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import require_one_route
 from mroi_jax.formats.options import SourceOptions
@@ -31,6 +33,7 @@ EXCLUDE_RECENT = 30
 FALSE_LOOPS = 0.01
 
 _NO_DIGEST = bytes(32)
+_CONFIDENCE_REGAINED = 1.0  # Few lookalikes outlast the higher background of `_for_one_walk`.
 _FRAMES_BETWEEN = 16
 # A loop's confidence is at most 2 where the frames between score this share of what it does.
 _SHARE_WHEN_AWAY = 2 / 3
@@ -60,7 +63,10 @@ class LoopDetector:
         self.extractor = extractor or load_extractor()
         if self.extractor.recipe.seqslam_frames:
             raise MroiError("seqslam waits for later frames; find loops with another --recipe")
-        self._store = Store.temporary(Header.of(self.extractor))
+        header = Header.of(self.extractor)
+        self._store = Store.temporary(
+            dataclasses.replace(header, recipe=_for_one_walk(header.recipe))
+        )
         self._search = Search(self._store, hidden=exclude_recent)
         self._follower = Follower(self.extractor.recipe, self._search)
 
@@ -88,8 +94,8 @@ class LoopDetector:
 
         A frame's name is its number from 0, unless one is given.
         """
-        place = Place(str(len(self)) if name is None else str(name), _NO_DIGEST, position=position)
-        matches = self.add_features(describe_image(self.extractor, image_rgb, channel_order), place)
+        query = describe_image(self.extractor, image_rgb, channel_order)
+        matches = self.add_features(query, str(len(self) if name is None else name), position)
         return next((match for match in matches if match.accepted), None)
 
     def run(
@@ -109,20 +115,26 @@ class LoopDetector:
         return (
             (
                 file.name,
-                self.add_features(query, Place(file.name, _NO_DIGEST, position=file.position)),
+                self.add_features(query, file.name, file.position),
             )
             for file, query in one_by_one(batches)
         )
 
-    def add_features(self, query: Features, place: Place) -> list[Match]:
-        """The same for one described frame."""
+    def add_features(
+        self, query: Features, name: str, position: Position | None = None
+    ) -> list[Match]:
+        """The same for the features of one frame, as a batch of one."""
+        query = as_stored(self.extractor.recipe, query)
+        place = Place(name, _NO_DIGEST, position=position)
         if self._store.digests([place.name]):
             raise MroiError(f"two frames are named {place.name}; give each its own name")
         self._store.check_frame([place.position])
         frames, matches = len(self), []
         if frames > self._recent:
             evidence = self._follower.observe(Route.of_one_walk(frames - self._recent), query)
-            ranking = evidence.ranked(evidence.belief, evidence.together, self._least)
+            ranking = evidence.ranked(
+                evidence.belief, evidence.together + _CONFIDENCE_REGAINED, self._least
+            )
             (best,) = matches_of(self._store, ranking, row=0, top_k=1)
             away = self._confidence_away(query, int(ranking.place_ids[0, 0]), best.score)
             confidence = min(best.confidence, away)
@@ -139,3 +151,12 @@ class LoopDetector:
             return 0
         lead = _SHARE_WHEN_AWAY * score / np.quantile(scores[scores > 0], 0.25)
         return 2 + float(np.log(lead)) / self.extractor.recipe.calibration.spread
+
+
+def _for_one_walk(recipe: Recipe) -> Recipe:
+    """Assumes a higher background: in one light and one camera, lookalikes score well for long."""
+    old = recipe.calibration
+    floor = (old.floor + old.prior) / 2
+    threshold = old.threshold * (floor / old.floor) ** old.exponent
+    new = dataclasses.replace(old, floor=floor, threshold=threshold)
+    return dataclasses.replace(recipe, calibration=new)

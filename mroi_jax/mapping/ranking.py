@@ -32,10 +32,10 @@ _BACKGROUND_BAND = (0.15, 0.5)
 class Ranking(NamedTuple):
     """Each query's best places, best first. Past the last place, ids are -1 and scores are 0."""
 
-    place_ids: Int32[Array, "batch ranks"]
-    scores: Float[Array, "batch ranks"]
-    confidence: Float[Array, "batch ranks"]
-    accepted: Bool[Array, "batch ranks"]
+    place_ids: Int32[Array | np.ndarray, "batch ranks"]
+    scores: Float[Array | np.ndarray, "batch ranks"]
+    confidence: Float[Array | np.ndarray, "batch ranks"]
+    accepted: Bool[Array | np.ndarray, "batch ranks"]
 
 
 @struct.dataclass
@@ -131,7 +131,7 @@ def decide(
     scores = jnp.where(shortlist.place_ids != NO_PLACE, scores, -jnp.inf)
     own = shortlist_length(recipe)  # A larger top_k must not move the confidence.
     background = _background(scores[:, :own], shortlist.is_distinct[:, :own])
-    negated, place_ids = jax.lax.sort((-scores, shortlist.place_ids), num_keys=2)
+    negated, place_ids = jax.lax.sort((-scores, jnp.asarray(shortlist.place_ids)), num_keys=2)
     scores = jnp.where(place_ids != NO_PLACE, -negated, 0)
     confidence = recipe.calibration.confidence(scores, background[:, None])
     return Ranking(place_ids, scores, confidence, accept_best(scores, confidence, least))

@@ -66,7 +66,7 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
         ("query nothing.mroi day", "is not a map"),
         ("query day.mroi nowhere", "does not exist"),
         ("query day.mroi day --top_k 0", "whole number"),
-        ("query day.mroi day --output day.mroi", "name a CSV file"),
+        ("query day.mroi day --output day.mroi", "name a new file"),
         ("query day.mroi day --output nowhere/o.csv", "cannot write"),
         ("query day.mroi nothing.mroi --output o.csv", "cannot read"),
         ("eval day.mroi day", "--tolerance"),

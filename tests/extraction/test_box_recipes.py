@@ -111,7 +111,7 @@ def test_a_growing_map_answers_as_the_one_program_form_does(small, frame, tmp_pa
     [
         ("mroi-alexnet", {"image_size": (20, 300)}, "too small for this network"),
         ("mroi-alexnet", {"layers": ["fc6"]}, "no layer fc6; choose from conv1"),
-        ("mroi-alexnet", {"bits": 256}, "--bits suits hashed recipes"),
+        ("mroi-alexnet", {"bits": 256}, "is not hashed"),
         ("mroi-alexnet", {"landmarks": 10**6}, "landmarks must be from 1"),
         ("mroi-alexnet", {"weights": "nowhere"}, "no weights at nowhere"),
         ("mroi-alexnet", {"regions": "cells"}, "describes boxes"),

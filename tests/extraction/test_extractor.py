@@ -6,6 +6,7 @@ from PIL import Image
 
 import mroi_jax as mroi
 from mroi_jax.formats.images import read_picture, resize_array
+from mroi_jax.pretrained.position_bias import load_position_bias
 from tests import twins
 
 
@@ -22,27 +23,42 @@ def exact():
 
 def test_raw_frames_become_codes_inside_a_callers_jit(extractor, frames):
     features = jax.jit(lambda extractor, images: extractor(images))(extractor, frames)
-    assert features.global_code.shape == (2, 128)
-    assert features.landmark_codes.shape == (2, 160, 8)
-    assert features.mask.shape == (2, 160)
+    assert features.global_code.shape == (2, 160)
+    assert features.landmark_codes.shape == (2, 220, 8)
+    assert features.mask.shape == (2, 220)
     assert features.mask.all()
     np.testing.assert_array_equal(twins.unpack(features.landmark_codes), features.descriptors >= 0)
     corners = np.asarray(features.boxes_xyxy)[1, [0, 1, -1]]
-    assert corners.tolist() == [[0, 0, 39, 35], [40, 0, 79, 35], [600, 324, 639, 359]]
+    assert corners.round().tolist() == [[0, 0, 31, 32], [32, 0, 63, 32], [608, 327, 639, 359]]
 
 
 def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
-    small = np.stack([resize_array(frame, (140, 224)) for frame in frames])
+    small = np.stack([resize_array(frame, (154, 280)) for frame in frames])
     layers = jax.jit(lambda network, x: network(x))(exact.network, small.astype(np.float32))
-    cells = [np.asarray(layers[f"block{n}"], np.float64) for n in (9, 11, 12)]
-    fused = twins.fuse_layers([x - x.mean(axis=-1, keepdims=True) for x in cells])
-    projected = (fused - fused.mean(axis=(1, 2), keepdims=True)) @ np.vstack(exact.projection)
-    coarse = np.stack([twins.resize_area(grid, (4, 4)).ravel() for grid in projected])
+    cells = np.asarray(layers["block8"], np.float64)
+    fused = twins.fuse_layers([cells - cells.mean(axis=-1, keepdims=True)])
+    centred = fused - fused.mean(axis=(1, 2), keepdims=True) - load_position_bias(("block8",))
+    units = twins.fuse_layers([centred.reshape(2, 220, -1) @ np.vstack(exact.projection)])
+    whitened = twins.fuse_layers([np.stack(list(map(twins.whiten, units)))])
+    tiles = [
+        np.stack(
+            [twins.resize_area(x.reshape(11, 20, -1), grid).reshape(-1, 256) for x in whitened]
+        )
+        for grid in ((5, 3), (5, 1))
+    ]
+    coarse = np.hstack([x - x.mean(axis=1, keepdims=True) for x in tiles]).reshape(2, -1)
 
     features = exact(small)
-    unit = twins.fuse_layers([projected.reshape(2, 160, 256)])
-    np.testing.assert_allclose(features.descriptors, unit, atol=1e-5)
-    assert (twins.unpack(features.global_code) != (coarse >= 0)).mean() < 0.001
+    assert (features.descriptors * whitened).sum(axis=-1).min() > 0.998
+    assert (twins.unpack(features.global_code) != (coarse >= 0)).mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("frame", "grid"), [((90, 160), (11, 20)), ((90, 120), (13, 17)), ((120, 90), (14, 10))]
+)
+def test_the_grid_follows_the_frames_shape(extractor, frame, grid):
+    features = jax.eval_shape(extractor, np.zeros((1, *frame, 3), np.uint8))
+    assert features.landmark_codes.shape == (1, grid[0] * grid[1], 8)
 
 
 def test_codes_depend_on_neither_batch_nor_vmap_nor_channel_order(extractor, frames):
@@ -70,7 +86,7 @@ def test_codes_match_across_precisions(exact, frames):
 def test_few_bits_differ_between_host_and_device_resizing(extractor, gardens, traverse):
     paths = sorted((gardens / traverse).iterdir())[::100]
     whole = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in paths])
-    reduced = np.stack([read_picture(path, (140, 224)).pixels_rgb for path in paths])
+    reduced = np.stack([read_picture(path, (154, 280)).pixels_rgb for path in paths])
     on_device, on_host = extractor(whole), extractor(reduced)
     assert twins.differing_share(on_device.landmark_codes, on_host.landmark_codes) < 0.04
     assert twins.differing_share(on_device.global_code, on_host.global_code) < 0.04
@@ -117,7 +133,7 @@ def test_other_settings_shape_the_codes_and_load_no_later_block(frames):
     [
         ({"recipe": "best"}, "choose from default"),
         ({"bits": 100}, "multiple of 32"),
-        ({"bits": 2048}, "at most 1152 bits"),
+        ({"bits": 2048}, "at most 384 bits"),
         ({"image_size": (140, 220)}, "multiples of 14"),
         ({"image_size": (28, 224)}, "from 42"),
         ({"image_size": (1400, 1400)}, "at most"),

@@ -93,7 +93,7 @@ def test_utm_names_give_positions_and_no_order(tmp_path):
         ("name,lat,lon\n2.jpg,3,4\n0.jpg,1.5,2\nx.jpg,5,5\n", Geographic, [(1.5, 2), None, (3, 4)]),
         ("File;X;Y\nC:\\a\\walk\\1.JPG;1,5;2\n", Local, [None, (1.5, 2, 0), None]),
         ("frame,easting,northing,zone\n0,1,2,06 j\n", Utm, [(1, 2, "6J"), None, None]),
-        ("27.5,153\n0,0\n", Geographic, [(27.5, 153), None, None]),
+        ("27.5,153\n0,0\n0,0\n", Geographic, [(27.5, 153), None, None]),
         ("1 0 0 4 0 1 0 5 0 0 1 6.0e+00\n" * 3, Local, [(4, 5, 6)] * 3),
     ],
 )
@@ -114,7 +114,7 @@ def test_tables(positions, walk, text, kind, expected):
         ("name,easting,northing,zone\n0,5e5,6958000,56S\n", "southern hemisphere"),
         ("a,b,c\n1,2,3\n", "cannot tell the columns"),
         ("1,2\n" * 30, "30 lines for the 3 frames"),
-        ("1,2\n\n3,4\n", "line 1: the gap"),
+        ("1,2\n\n3,4\n", "2 lines for the 3 frames"),
         (TRACK, "that of the frames is unknown"),
         (TRACK[:-9], "not whole XML"),
         (gpx([(0, 91, 0)]), "point 1: latitude 91"),

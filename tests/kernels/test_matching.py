@@ -19,22 +19,37 @@ def test_mutual_nearest_equals_the_twin_under_many_ties(dtype, seed):
 
 
 @pytest.mark.parametrize(
-    ("shape", "window"), [((10, 16, 8), 3), ((4, 5, 1), 1), ((5, 3, 2), 2), ((4, 4, 128), 3)]
+    ("ours", "theirs", "words"),
+    [((11, 20), (11, 20), 8), ((5, 3), (3, 7), 2), ((3, 4), (6, 4), 256)],
 )
-def test_window_scores_equal_the_twin(shape, window):
-    random = np.random.default_rng(window)
-    query, places = twins.random_codes(random, *shape), twins.random_codes(random, 4, *shape)
-    places[0], places[1], places[2] = query, np.roll(query, 1, axis=1), ~query
-    scores = mroi.match_score(mroi.match_windows(query, places, window))
-    expected = [twins.window_score(query, place, window) for place in places]
-    np.testing.assert_allclose(scores, expected, atol=1e-6)
-    assert scores[0] == pytest.approx(1)
+def test_window_scores_equal_the_twin_for_grids_of_any_shape(ours, theirs, words):
+    random = np.random.default_rng(words)
+    world = twins.random_codes(random, 13, 22, words)
+    query = world[: ours[0], : ours[1]]
+    grids = [world[y : y + theirs[0], x : x + theirs[1]] for y, x in ((0, 0), (1, 2))]
+    grids += [~grids[0], twins.random_codes(random, *theirs, words)]
+    records = twins.random_codes(random, 5, max(np.prod(ours), np.prod(theirs)) + 1, words)
+    for record, grid in zip(records, [query, *grids], strict=True):
+        record[: grid.size // words] = grid.reshape(-1, words)  # The spare cells keep their noise.
+
+    agreement = mroi.window_agreement(records[0], records[1:], ours, theirs, widest=20)
+    scores = mroi.agreement_score(agreement, ours, theirs, bits=32 * words, lag_penalty=3)
+    np.testing.assert_allclose(scores, [twins.window_score(query, x) for x in grids], atol=1e-6)
+    assert (scores[0] == pytest.approx(1)) == (ours == theirs)
 
 
-def test_scores_are_symmetric_inside_jit_and_vmap():
-    codes = twins.random_codes(np.random.default_rng(0), 5, 6, 7, 2)
-    score = jax.jit(jax.vmap(lambda query: mroi.match_score(mroi.match_windows(query, codes))))
-    np.testing.assert_allclose(score(codes), score(codes).T, atol=1e-6)
+def test_whitening_solves_its_system_also_when_all_cells_are_alike():
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(3, 220, 256)) + random.normal(size=(3, 1, 256)) * [
+        [[0]],
+        [[0.5]],
+        [[9]],
+    ]
+    cells = twins.fuse_layers([cells]).astype(np.float32)
+    found = twins.fuse_layers([np.asarray(mroi.whiten(cells))])
+    cosines = (found * twins.fuse_layers([np.stack(list(map(twins.whiten, cells)))])).sum(axis=-1)
+    assert (cosines.min(axis=1) > [0.999, 0.99, 0.7]).all()
+    assert not np.asarray(mroi.whiten(np.zeros((1, 9, 4)))).any()
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])

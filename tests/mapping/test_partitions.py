@@ -84,7 +84,7 @@ def test_a_query_searches_exactly_its_classes(scenes, alexnet, scene_search, tmp
     everything = np.ones(600, bool)  # For a query with no class, and for one whose class is empty.
     mixed = everything if scene_search == "likely" else members[:, 0]
     with contextlib.closing(open_synthetic_map(tmp_path / "map", extractor, mapped, 600)) as store:
-        found = Search(store).rank(queries, 32, real=5).place_ids
+        found = Search(store).rank(queries, 1, least=2, real=5).place_ids[:, :32]
     for query, allowed in enumerate([*members.T, mixed, everything, everything]):
         ids = np.flatnonzero(allowed)
         _, nearest = twins.search(queries.global_code[[query]], mapped.global_code[ids], 32)

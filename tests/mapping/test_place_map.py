@@ -11,15 +11,16 @@ from tests.conftest import STREET_PLACES
 
 
 def test_night_finds_day_from_a_path_an_array_or_a_pil_image(places, street):
-    path = street / "night" / "7.jpg"
+    path = street / "night" / "9.jpg"
     rgb = np.asarray(Image.open(path))
     expected = places.localize(path, top_k=3)
-    assert (expected[0].place, expected[0].position) == ("day/7.jpg", None)
+    assert (expected[0].place, expected[0].position) == ("day/9.jpg", None)
     assert [match.accepted for match in expected] == [True, False, False]
     assert places.localize(rgb, top_k=3) == expected
     assert places.localize(Image.open(path), top_k=3) == expected
     assert places.localize(rgb[..., ::-1], top_k=3, channel_order="bgr") == expected
-    assert places.localize(rgb[..., 1])[0].place == "day/7.jpg"
+    assert places.localize(rgb[..., 1])[0].place == "day/9.jpg"
+    assert not places.localize(path, false_accepts=1e-9)[0].accepted
 
 
 def test_top_k_is_cut_to_the_places_there_are(places, extractor, street, tmp_path):
@@ -112,7 +113,7 @@ def test_threads_share_a_map(places, street):
 
 
 def test_the_one_program_form_gives_the_maps_answers(places, street):
-    frame = np.asarray(Image.open(street / "night" / "9.jpg").resize((224, 140)))
+    frame = np.asarray(Image.open(street / "night" / "9.jpg").resize((280, 154)))
     ranking = mroi.localize_frames(places.extractor, places.to_device(), frame[None], top_k=20)
     matches = places.localize(frame, top_k=20)
     assert places.places()[ranking.place_ids[0, 0]].name == matches[0].place
@@ -174,3 +175,16 @@ def test_a_map_that_was_rebuilt_while_open_says_so(places, day_map, street):
     assert day_map.stat().st_mode & 0o777 == 0o600
     with pytest.raises(mroi.MroiError, match="replaced or moved"):
         places.add(street / "day" / "0.jpg")
+
+
+def test_one_map_holds_frames_of_every_shape(extractor, street, tmp_path):
+    for number, width in enumerate((640, 480, 270, 640, 200)):
+        Image.open(street / "day" / f"{2 * number}.jpg").crop((0, 0, width, 360)).save(
+            tmp_path / f"{number}.png"
+        )
+    with mroi.PlaceMap.temporary(extractor) as places:
+        places.add(tmp_path)
+        answers = list(places.query(tmp_path))
+        grids = places.to_device().landmarks.grid[:5].tolist()
+    assert grids == [[11, 20], [13, 17], [14, 10], [11, 20], [20, 11]]
+    assert all(name == best.place and best.score > 0.99 for name, (best,) in answers)

@@ -1,11 +1,15 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 
 import mroi_jax as mroi
+from mroi_jax.extraction.batching import joined
 from tests import twins
 
-RECIPE = mroi.get_recipe(image_size=(56, 70), bits=64, background_prior=0.01)
+CALIBRATION = mroi.Calibration(1e-4, 0.01, 0.5, threshold=3e-4, exponent=0.9, spread=0.2)
+RECIPE = mroi.get_recipe(image_size=(56, 70), bits=64, calibration=CALIBRATION)
 
 
 def random_features(count, seed=0):
@@ -14,6 +18,7 @@ def random_features(count, seed=0):
         global_code=twins.random_codes(random, count, RECIPE.global_words),
         landmark_codes=twins.random_codes(random, count, RECIPE.region_count, RECIPE.words),
         mask=np.ones((count, RECIPE.region_count), bool),
+        grid=np.tile(np.uint16([4, 5]), (count, 1)),
     )
 
 
@@ -24,21 +29,47 @@ def rank(places, queries, top_k, recipe=RECIPE):
     return jax.device_get(ranking)
 
 
-def test_ranking_follows_the_recipe():
-    places, queries = random_features(150), random_features(3, seed=1)
-    ranking = rank(places, queries, top_k=5)
-    _, shortlists = twins.search(queries.global_code, places.global_code, RECIPE.shortlist)
-    grids = places.landmark_codes.reshape(-1, 4, 5, 2)
-    for row, query in enumerate(queries.landmark_codes.reshape(-1, 4, 5, 2)):
-        scores = {id: twins.window_score(query, grids[id], 3) for id in shortlists[row]}
-        best = np.sort(list(scores.values()))[::-1]
-        np.testing.assert_allclose(ranking.scores[row], best[:5], atol=1e-6)
-        np.testing.assert_allclose(
-            [scores[id] for id in ranking.place_ids[row]], best[:5], atol=1e-6
-        )
-        np.testing.assert_allclose(
-            ranking.confidence[row], best[:5] - best[10:30].mean(), atol=1e-6
-        )
+def near(features, share, seed):
+    """Copies whose codes differ in about that share of their bits."""
+    random = np.random.default_rng(seed)
+
+    def flip(codes):
+        noise = np.packbits(random.random((*codes.shape, 32)) < share, axis=-1)
+        return codes ^ noise.view(np.uint32)[..., 0]
+
+    codes = {name: flip(getattr(features, name)) for name in ("global_code", "landmark_codes")}
+    return dataclasses.replace(features, **codes)
+
+
+@pytest.mark.parametrize("repeats", [0, 100])
+def test_ranking_follows_the_recipe(repeats):
+    origin = random_features(1)
+    places = joined([near(origin[[0] * 150], 0.35, 1), near(origin[[0] * repeats], 0.05, 2)])
+    query = near(origin, 0.2, seed=3)
+    ranking = rank(places, query, top_k=5)
+    ids, distinct = twins.shortlist(query.global_code[0], places.global_code, 48, 0.25)
+    assert distinct.sum() == (17 if repeats else 48)
+
+    grids = [x.landmark_codes.reshape(-1, 4, 5, 2) for x in (query, places)]
+    scores = np.array([twins.window_score(grids[0][0], grids[1][id]) for id in ids])
+    best = np.lexsort((ids, -scores))[:5]
+    assert ranking.place_ids[0].tolist() == ids[best].tolist()
+    np.testing.assert_allclose(ranking.scores[0], scores[best], atol=1e-6)
+    rivals = np.sort(scores[distinct & (np.arange(48) != scores.argmax())])[::-1].repeat(100)
+    background = rivals[len(rivals) * 15 // 100 : len(rivals) // 2].mean()
+    threshold = 3e-4 * (background / 1e-4) ** 0.9
+    expected = 2 + np.log(scores[best] / threshold) / 0.2
+    np.testing.assert_allclose(ranking.confidence[0], expected, atol=1e-3)
+
+
+def test_the_rate_of_false_accepts_sets_the_confidence_that_is_accepted():
+    places, queries = random_features(150), random_features(40, seed=1)
+    device_map = mroi.DeviceMap.from_features(RECIPE, places)
+    middle = float(np.median(rank(places, queries, top_k=1).confidence))
+    ranking = mroi.rank_places(RECIPE, device_map, queries, false_accepts=10**-middle)
+    assert ranking.accepted.sum() == 20
+    with pytest.raises(mroi.MroiError, match="between 0 and 1"):
+        mroi.rank_places(RECIPE, device_map, queries, false_accepts=5)
 
 
 def test_only_the_best_of_equal_places_is_accepted_and_it_has_the_lower_id():
@@ -46,7 +77,6 @@ def test_only_the_best_of_equal_places_is_accepted_and_it_has_the_lower_id():
     ranking = rank(places, jax.tree.map(lambda field: field[[1]], places), top_k=6)
     assert ranking.place_ids[0, [0, 1, 4, 5]].tolist() == [1, 3, -1, -1]
     assert ranking.accepted[0].tolist() == [True] + [False] * 5
-    assert ranking.confidence[0, 0] == pytest.approx(1 - RECIPE.background_prior)
 
 
 def test_a_top_k_past_the_shortlist_ranks_every_place_on_the_same_background():
@@ -54,8 +84,8 @@ def test_a_top_k_past_the_shortlist_ranks_every_place_on_the_same_background():
     few, many = rank(places, queries, top_k=1), rank(places, queries, top_k=150)
     assert (np.sort(many.place_ids) == np.arange(150)).all()
     assert (np.diff(many.scores) <= 0).all()
-    backgrounds = [(ranking.scores - ranking.confidence)[:, 0] for ranking in (few, many)]
-    np.testing.assert_allclose(*backgrounds, atol=1e-6)
+    offsets = [x.confidence[:, 0] - np.log(x.scores[:, 0]) / 0.2 for x in (few, many)]
+    np.testing.assert_allclose(*offsets, atol=1e-4)
 
 
 def test_frames_to_places_is_one_program_that_lowers_for_cuda(extractor):

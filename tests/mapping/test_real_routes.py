@@ -1,6 +1,8 @@
 import random
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import mroi_jax as mroi
 
@@ -23,7 +25,7 @@ def test_known_places_are_accepted_and_new_ones_are_not(first_half, night, data)
     result = mroi.evaluate(first_half, night[0].parent, tolerance=3)
     assert result.unmapped_queries == 97
     assert result.recall_percent[1] >= 48
-    assert result.accepted_right >= 85
+    assert result.accepted_right >= 90
     new = [*night[108:], *sorted((data / "scenes").glob("*/*.jpg"))[::10]]
     assert sum(matches[0].accepted for _, matches in first_half.query(new)) <= 0.02 * len(new)
 
@@ -39,3 +41,29 @@ def test_batches_and_order_change_only_near_ties(first_half, night):
         for match, expected in zip(matches, alone[name], strict=False):
             assert match.score == pytest.approx(expected.score, abs=NEAR_TIE)
             assert scores[match.place] == pytest.approx(expected.score, abs=NEAR_TIE)
+
+
+def test_a_portrait_crop_finds_its_landscape_place(first_half, night):
+    crops = [np.asarray(Image.open(path))[:, 185:455] for path in night[:100:4]]
+    found = [int(first_half.localize(crop)[0].place[-7:-4]) for crop in crops]
+    assert np.mean(abs(found - np.arange(0, 100, 4)) <= 2) >= 0.88
+
+
+def test_the_indoor_loop_is_closed_and_the_straight_road_is_not(extractor, data):
+    truth = np.asarray(Image.open(data / "rtabmap_loop" / "ground_truth.bmp").convert("L")) == 255
+    with mroi.LoopDetector(extractor, exclude_recent=10) as detector:
+        answers = list(detector.run(data / "rtabmap_loop" / "images"))
+    assert [len(matches) for _, matches in answers] == [0] * 11 + [1] * 73
+    loops = [
+        truth[frame, int(match.place[7:-4]) - 1]
+        for frame, (_, matches) in enumerate(answers)
+        for match in matches
+        if match.accepted
+    ]
+    assert sum(loops) == len(loops) >= 40
+
+    with mroi.LoopDetector(extractor, exclude_recent=19) as detector:
+        answers = list(detector.run(data / "video", every_nth=4))
+    best = [match for _, matches in answers for match in matches]
+    assert min(match.score for match in best) > 0.15  # As high as a real loop's.
+    assert not any(match.accepted for match in best)

@@ -43,7 +43,9 @@ def test_it_gives_the_originals_costs_and_answers_the_ends_too(route, empty, tmp
     assert np.mean(alone) < 0.8 < 0.95 < in_sequence.mean()
 
     best, rival = scores[:, 20].max(), np.delete(scores[:, 20], range(15, 26)).max()
-    assert answers[20][1][0].confidence == pytest.approx(1 - (1 - best) / (1 - rival), abs=1e-5)
+    fitted = mroi.get_recipe("seqslam").calibration
+    expected = 2 + np.log((1 - rival) / (1 - best) / fitted.threshold) / fitted.spread
+    assert answers[20][1][0].confidence == pytest.approx(expected, abs=1e-3)
 
 
 def test_sequences_follow_frame_numbers_and_stay_inside_a_traverse(route, empty, tmp_path):

@@ -16,9 +16,10 @@ from tests import twins
 def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
     random, total, path = np.random.default_rng(0), 2300, tmp_path / "map.mroi"
     features = mroi.Features(
-        twins.random_codes(random, total, 128),
-        twins.random_codes(random, total, 160, 8),
-        random.random((total, 160)) < 0.5,
+        twins.random_codes(random, total, 160),
+        twins.random_codes(random, total, 221, 8),
+        random.random((total, 1)) < 0.5,
+        grid=np.tile(np.uint16([11, 20]), (total, 1)),
     )
     create_database(path, Header.of(extractor), finished=True)
     empty_size = path.stat().st_size
@@ -32,12 +33,12 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
             )
             count = stop
             asked = np.array([0, count - 1, *random.integers(count, size=6)])
-            assert index.nearest(features[asked], 1)[1][:, 0].tolist() == asked.tolist()
+            assert index.nearest(features[asked], 48).place_ids[:, 0].tolist() == asked.tolist()
             assert store.labels(asked.tolist()) == [(f"walk/{id}.jpg", None) for id in asked]
             stored = store.landmarks(asked)
             np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])
             np.testing.assert_array_equal(stored.mask, features.mask[asked])
-    assert (path.stat().st_size - empty_size) / total <= 6500
+    assert (path.stat().st_size - empty_size) / total <= 8000
 
 
 def test_capacities_are_few_and_tight():

@@ -12,7 +12,7 @@ from experiments.torch_default import TorchDefault
 from mroi_jax.formats.images import read_picture
 
 
-@pytest.mark.parametrize("size", [(140, 224), (224, 308), (518, 518)])
+@pytest.mark.parametrize("size", [(154, 280), (224, 308), (518, 518)])
 def test_every_block_agrees_with_transformers_on_real_photos(data, size):
     paths = ["gardens_point/day_left/Image050.jpg", "gardens_point/night_right/Image120.jpg"]
     photos = np.stack([read_picture(data / path, size).pixels_rgb for path in paths])
@@ -22,9 +22,10 @@ def test_every_block_agrees_with_transformers_on_real_photos(data, size):
     )
     with torch.inference_mode():
         inputs = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2)
-        expected = model(inputs, output_hidden_states=True).hidden_states
+        outputs = model(inputs, output_hidden_states=True)
+        expected = (*outputs.hidden_states, outputs.last_hidden_state)
 
-    blocks = [f"block{number}" for number in range(1, 13)]
+    blocks = [f"block{number}" for number in range(1, 13)] + ["final"]
     network = mroi.load_extractor(precision="float32", layers=blocks, image_size=size).network
     layers = jax.jit(lambda network, x: network(x))(network, photos.astype(np.float32))
     for name, tokens in zip(blocks, expected[1:], strict=True):

@@ -1,0 +1,143 @@
+"""Sequences and loops, on made-up codes whose noise is known."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+import pytest
+
+import mroi_jax as mroi
+from mroi_jax.mapping.answering import Answerer
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.route import Route
+from mroi_jax.mapping.route_filter import RouteFilter
+from mroi_jax.mapping.store import Store
+from tests import twins
+
+PLACES = 300
+
+
+def follow(order, route=None, lead=1.6, seed=0):
+    """The filter's answers and odds, and single frames' answers. Place -1 is off the route."""
+    route = route or Route.of_one_walk(PLACES)
+    random, tracker, answers = np.random.default_rng(seed), RouteFilter(), []
+    for place in order:
+        confidence = random.normal(-2.5, 1, len(route)) + 2 * lead * (
+            np.arange(len(route)) == place
+        )
+        ids = np.union1d(np.argsort(-confidence)[:48], tracker.expected(route)[:48])
+        belief, odds = tracker.update(route, ids, confidence[ids], novelty=1)
+        assert len(belief) <= 96
+        answers.append((ids[belief.argmax()], odds[belief.argmax()], confidence.argmax()))
+    return np.transpose(answers)
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        np.arange(100),
+        np.arange(290, 0, -3),
+        np.arange(50).repeat(2),
+        np.r_[:30, [30] * 15, 30:10:-1, 200:260],
+    ],
+    ids=["forward", "back at speed", "slow", "stop, turn and jump"],
+)
+def test_the_filter_mends_errors_of_single_frames(order):
+    together, _, alone = follow(order)
+    errors = [(abs(found - order) > 1).sum() for found in (together, alone)]
+    assert errors[1] > 20
+    assert errors[0] <= errors[1] * 2 / 3
+
+
+def test_the_odds_fall_off_the_route_and_rise_again_on_it():
+    _, odds, _ = follow(np.r_[:30, [-1] * 30, 150:180], lead=3.5)
+    assert odds[5:30].min() > 1.3 > odds[35:60].max()
+    assert odds[66:].min() > 1.3
+
+
+def test_a_repeated_view_is_no_new_evidence():
+    route, tracker, ids = Route.of_one_walk(40), RouteFilter(), np.arange(40)
+    lookalike = np.where(ids == 7, 1.9, -1.0)
+    odds = [tracker.update(route, ids, lookalike, novelty=not frame)[1][7] for frame in range(50)]
+    assert max(odds) < 0
+
+
+def test_belief_does_not_flow_into_another_traverse():
+    joined_up = Route.of_one_walk(PLACES)
+    cut = dataclasses.replace(joined_up, traverses=np.arange(PLACES) // 20)
+    whole, parted = (follow(np.arange(21), route, lead=3.5)[1] for route in (joined_up, cut))
+    assert whole[20] > 1.3 > parted[20]
+
+
+def world(count, seed=0):
+    random = np.random.default_rng(seed)
+    return mroi.Features(
+        twins.random_codes(random, count, 160),
+        twins.random_codes(random, count, 221, 8),
+        mask=np.ones((count, 1), bool),
+        grid=np.tile(np.uint16([11, 20]), (count, 1)),
+    )
+
+
+def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extractor):
+    mapped = world(60)[np.r_[:40, 5, 41:60]]
+    frames = mapped[36:44]
+    frames.mask[6] = False
+    with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
+        store.append([mroi.Place(f"walk/{x}", b"-") for x in range(60)], mapped)
+        answerer = Answerer(store)
+        answers = [x for (x,) in answerer.in_sequence((frames[[n]] for n in range(8)), 1, 2)]
+        assert answerer.alone(frames[[4]], 1, 2)[0].place == "walk/5"
+    assert [x.place for x in answers] == [f"walk/{x}" for x in range(36, 44)]
+    assert [x.accepted for x in answers] == [True] * 6 + [False, True]
+
+
+@pytest.mark.parametrize(
+    ("order", "loops"),
+    [
+        (np.r_[:20, 3:8], {20 + n: str(3 + n) for n in range(5)}),
+        (np.r_[:5, [5] * 25], {}),
+        (np.r_[:20, 16], {}),
+    ],
+    ids=["a return", "a stop", "a recent frame"],
+)
+def test_only_a_return_to_an_old_place_is_a_loop(extractor, order, loops):
+    frames = world(20)[order]
+    with mroi.LoopDetector(extractor, exclude_recent=4) as detector:
+        answers = [detector.add_features(frames[[n]], str(n)) for n in range(len(order))]
+    assert {n: x.place for n, found in enumerate(answers) for x in found if x.accepted} == loops
+
+
+def test_the_streaming_objects_give_the_answers_of_whole_sources(places, street):
+    paths = [street / "night" / f"{number}.jpg" for number in range(12)]
+    camera = places.sequence()
+    streamed = [camera.localize(path)[0] for path in paths]
+    batched = [best for _, (best, _) in places.query(street / "night", 2, sequence=True)]
+    assert (
+        [x.place for x in streamed]
+        == [x.place for x in batched]
+        == [f"day/{n}.jpg" for n in range(12)]
+    )
+    assert sum(x.accepted for x in streamed) >= sum(places.localize(x)[0].accepted for x in paths)
+    camera.reset()
+    assert camera.localize(paths[0])[0] == streamed[0]
+
+    with mroi.LoopDetector(places.extractor, exclude_recent=3) as detector:
+        walk = [street / "day" / f"{number}.jpg" for number in (*range(9), 1)]
+        *outward, back = (
+            detector.add(path, position=mroi.Local(n, 0)) for n, path in enumerate(walk)
+        )
+        with pytest.raises(mroi.MroiError, match="two frames are named 0"):
+            detector.add(walk[0], "0")
+    assert outward == [None] * 9
+    assert (back.place, back.position) == ("1", (1, 0, 0))
+
+
+def test_a_sequence_needs_order_on_both_sides(places, extractor, street):
+    singles = sorted((street / "day").iterdir())[:3]
+    with pytest.raises(mroi.MroiError, match="needs frames in order"):
+        places.query(singles, sequence=True)
+    with mroi.PlaceMap.temporary(extractor) as unordered:
+        unordered.add(singles)
+        with pytest.raises(mroi.MroiError, match="a map of frames in order"):
+            unordered.sequence()
