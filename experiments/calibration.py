@@ -66,7 +66,9 @@ def answer(recipe: mroi.Recipe, case: Case) -> list[np.ndarray]:
     background = np.where(score / lead > 2 * _NEUTRAL.prior, score / lead, 0)
     if recipe.seqslam_frames:
         score, background = lead * _NEUTRAL.threshold, np.zeros_like(score)
-    is_right = abs(case.place_frames[best.place_ids] - case.query_frames) <= TOLERANCE
+    is_right = (
+        abs(case.place_frames.take(best.place_ids, mode="clip") - case.query_frames) <= TOLERANCE
+    )
     return [score, background, case.gaps >= MARGIN, case.gaps == 0, is_right]
 
 

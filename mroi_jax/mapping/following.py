@@ -14,7 +14,8 @@ from mroi_jax.mapping.search import Search
 
 # Added to the log10 of the odds, this gives a confidence: few new places reach odds of 20 to 1.
 _ODDS_TO_CONFIDENCE = 0.7
-_TIE = 0.1  # Confidences closer than this do not choose between two places.
+_TIE = 0.1  # Confidences closer than this do not choose between two places,
+_LAG = 6  # if those are further apart than the filter may lag.
 
 
 class Evidence(NamedTuple):
@@ -63,9 +64,10 @@ class Follower:
         Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
         """
         evidence = self.observe(route, query)
-        best = evidence.alone[0]
-        is_as_good = (1 - (best - evidence.alone) / _TIE).clip(min=0)
-        key = evidence.belief + is_as_good * max(best + 1.5, 0) / 2
+        best, stops = evidence.alone[0], route.stops[evidence.place_ids]
+        is_twin = (evidence.alone > best - _TIE) & (abs(stops - stops[0]) > _LAG)
+        is_favoured = is_twin | (stops == stops[0])
+        key = evidence.belief + is_favoured * max(best + 1.5, 0) / 2
         return evidence.ranked(key, np.maximum(evidence.alone, evidence.together), least)
 
     def _novelty(self, query: Features) -> float:

@@ -15,6 +15,7 @@ _CHANGE = 0.05  # to stop, turn back or skip frames.
 
 _SHARPNESS = 0.45  # Under 1, since the errors of successive frames are not independent.
 _SURPRISE = 1.0  # A place that matches no better than a random one loses this many decades.
+_STAYING = 0.4
 _LEARNING = 0.1  # How far one frame moves a speed and its wobble.
 _FIRST_WOBBLE = 2.0
 _LEAST_WOBBLE = 0.15
@@ -65,6 +66,10 @@ class RouteFilter:
             # One random place reaches a confidence c with a chance of about 10**-c / places.
             decades = _SHARPNESS * (confidence.astype(float) + np.log10(len(route))) - _SURPRISE
             belief *= 10 ** decades.clip(-_SURPRISE, 20)
+        # Some places look a little like everything. A view that changes, yet keeps matching the
+        # same place, has more likely found one of those.
+        staying = (flow * (steps == 0)).sum(axis=0) @ (belief / prior) / belief.sum()
+        belief *= _STAYING**staying
         belief *= (max(self._belief.sum(), 1e-30) / belief.sum()) ** (1 - novelty)
 
         errors, wobble = steps - self._speed[:, None], self._wobble[:, None]
