@@ -7,20 +7,19 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say, traverse_lines
 from mroi_jax.mapping.adding import Added
-from mroi_jax.mapping.place_map import PlaceMap
 from mroi_jax.mapping.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     shared.add_sources(parser)
-    shared.add_weights(parser)
+    shared.add_moved_weights(parser)
     parser.add_argument("--prefix", metavar="NAME", default="", help="start each name with NAME/")
 
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    with PlaceMap.open(arguments.map, weights=arguments.weights) as places:
+    with shared.open_map(arguments) as places:
         result = places.add(
             arguments.sources,
             prefix=arguments.prefix,

@@ -9,6 +9,7 @@ from mroi_jax.extraction.calibration import FALSE_ACCEPTS
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
+from mroi_jax.mapping.place_map import PlaceMap
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
     "positions": (str, "FILE", "a CSV table, a GPX track, or KITTI or TUM poses"),
@@ -26,6 +27,19 @@ _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
 
 def add_map(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("map", metavar="MAP", type=Path, help="the map file")
+
+
+def add_moved_weights(parser: argparse.ArgumentParser) -> None:
+    add_weights(parser)
+    parser.add_argument(
+        "--scene_weights", metavar="PATH", help="a scene classifier's, if they moved"
+    )
+
+
+def open_map(arguments: argparse.Namespace) -> PlaceMap:
+    return PlaceMap.open(
+        arguments.map, weights=arguments.weights, scene_weights=arguments.scene_weights
+    )
 
 
 def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None:
@@ -61,13 +75,13 @@ def extractor(arguments: argparse.Namespace) -> Extractor:
     )
 
 
-def add_false_accepts(parser: argparse.ArgumentParser, default: float = FALSE_ACCEPTS) -> None:
+def add_false_accepts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--false_accepts",
         metavar="RATE",
         type=_share,
-        default=default,
-        help=f"the share of new places that may be accepted (by default {default})",
+        default=FALSE_ACCEPTS,
+        help=f"the share of new places that may be accepted (by default {FALSE_ACCEPTS})",
     )
 
 

@@ -6,13 +6,14 @@ from typing import get_args
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.add import report_added
-from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.console import LeftOut, say
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Hyperplanes, SceneSearch
 from mroi_jax.mapping.building import build_map
 
-_SETTINGS = ("layers", "bits", "image_size", "landmarks", "regions", "hyperplanes")
+_CHANGE_SCORES = ("layers", "bits", "image_size", "landmarks", "regions")
+_SETTINGS = (*_CHANGE_SCORES, "hyperplanes")
 _SCENE_SETTINGS = ("scene_threshold", "scene_search")
 
 
@@ -51,6 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
         **shared.source_options(arguments),
     )
     report_added(arguments.map, result)
+    preset = get_recipe(arguments.recipe)
+    if any(changed.get(x, getattr(preset, x)) != getattr(preset, x) for x in _CHANGE_SCORES):
+        say(
+            f"`accepted` was calibrated for {preset.name}'s own settings; check it with `mroi eval`."
+        )
     return left_out.exit_status
 
 

@@ -11,13 +11,12 @@ from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.summary import to_json, to_text
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
-from mroi_jax.mapping.place_map import PlaceMap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     shared.add_sources(parser, count=1)
-    shared.add_weights(parser)
+    shared.add_moved_weights(parser)
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument(
         "--tolerance",
@@ -45,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with (
-        PlaceMap.open(arguments.map, weights=arguments.weights) as places,
+        shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
     ):
         judge = report.evaluate if report else functools.partial(evaluate, places)

@@ -7,7 +7,7 @@ from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.loops import EXCLUDE_RECENT, FALSE_LOOPS, LoopDetector
+from mroi_jax.mapping.loops import EXCLUDE_RECENT, LoopDetector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=EXCLUDE_RECENT,
         help=f"a loop cannot lead to the latest frames kept (by default {EXCLUDE_RECENT})",
     )
-    shared.add_false_accepts(parser, FALSE_LOOPS)
+    shared.add_false_accepts(parser)
     shared.add_output(parser)
 
 

@@ -13,6 +13,7 @@ from absl.flags import argparse_flags
 
 from mroi_jax.cli import add, build, convert, demo, evaluate, info, loops, pairs, query, train
 from mroi_jax.cli.console import say
+from mroi_jax.cli.output import check_output
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
 
@@ -51,6 +52,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def run(arguments: argparse.Namespace) -> int:
     """Runs a parsed command and returns its exit status."""
     try:
+        check_output(arguments)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

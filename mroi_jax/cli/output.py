@@ -1,10 +1,12 @@
 """Sends results to the screen, or to a file that is replaced only once they are all there."""
 
+import argparse
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
@@ -14,6 +16,13 @@ from mroi_jax.formats.positions import Position, frame_of
 from mroi_jax.formats.results import Answers, write_matches
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.database import looks_like_map
+
+
+def check_output(arguments: argparse.Namespace) -> None:
+    """A table of positions looks like one of results, so only the flags can tell them apart."""
+    paths: list[Any] = [getattr(arguments, name, None) for name in ("output", "positions")]
+    if all(path and os.path.exists(path) for path in paths) and os.path.samefile(*paths):
+        raise MroiError(f"--output would replace the positions in {paths[0]}; name a new file")
 
 
 def shows_progress(path: Path | None) -> bool:

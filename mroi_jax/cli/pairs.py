@@ -56,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
         stream = stack.enter_context(opened(arguments.output))
         if map_path:
             places = stack.enter_context(PlaceMap.open(map_path, weights=arguments.weights))
+            if not len(places):
+                raise MroiError(f"{map_path} holds no places; add some with `mroi add`")
         root, names = _names(files, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:
@@ -86,6 +88,8 @@ def _names(
         if place.folder is None or split_frame_name(place.name):
             raise MroiError(f"the place {place.name} has no image file; pair with a map of images")
         paths[place.name] = place.folder / place.name.rpartition("/")[2]
+        if not paths[place.name].is_file():
+            raise MroiError(f"{paths[place.name]} is gone; put it back, or build the map again")
     for file in files:
         if not file.video_frame and paths.setdefault(file.name, file.path) != file.path:
             raise MroiError(f"two images are named {file.name}; rename the folder of one")

@@ -7,13 +7,12 @@ from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.errors import MroiError
-from mroi_jax.mapping.place_map import PlaceMap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     shared.add_sources(parser)
-    shared.add_weights(parser)
+    shared.add_moved_weights(parser)
     parser.add_argument(
         "--top_k", metavar="K", type=shared.positive, default=1, help="places to list for a query"
     )
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with (
-        PlaceMap.open(arguments.map, weights=arguments.weights) as places,
+        shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
     ):
         if not len(places):

@@ -17,6 +17,7 @@ from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.results import Answers, Match
 from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.mapping.shortlist import shortlist_length
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
 MOST_MATCHES = 400
@@ -59,7 +60,7 @@ def evaluate(
         ground_truth=ground_truth,
     )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
-    top_k = min(needed, MOST_MATCHES)
+    top_k = min(needed, shortlist_length(places.extractor.recipe) if sequence else MOST_MATCHES)
     answers = places.query(
         queries,
         top_k,

@@ -92,7 +92,7 @@ def _load_networks(
         if classifier.layer not in recipe.layers:
             network = load(layers=(*recipe.layers, classifier.layer))
         return network, None
-    cure = "put them back, or train the classifier again"
+    cure = "put them back, or for a map pass --scene_weights"
     try:
         second = NETWORKS[classifier.network].load(
             weights, layers=(classifier.layer,), image_sizes=(classifier.image_size,), dtype=dtype

@@ -74,4 +74,5 @@ def sequence_scores(
         return jnp.where(owners[there] == traverses, scores[frame, there], 0)
 
     lines = [sum(step(frame, tenths) for frame in range(frames)) for tenths in SPEEDS_IN_TENTHS]
-    return jnp.stack(lines).max(axis=0)
+    # The three lines through a lone frame tie, so its own scores must decide.
+    return jnp.stack(lines).max(axis=0) + 1e-4 * enhanced[frames // 2]

@@ -7,7 +7,8 @@ import numpy as np
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.mapping.ranking import Ranking
+from mroi_jax.mapping.novelty import Novelty
+from mroi_jax.mapping.ranking import Ranking, accept_best
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.route_filter import RouteFilter
 from mroi_jax.mapping.search import Search
@@ -35,8 +36,10 @@ class Evidence(NamedTuple):
 
     def ranked(self, key: np.ndarray, confidence: np.ndarray, least: float) -> Ranking:
         order = np.argsort(-key, kind="stable")[None]
-        accepted = (np.arange(order.size) == 0) & (confidence[order] >= least)
-        accepted &= self.scores[order] > 0  # A blank frame is placed, but never accepted.
+        confidence = np.where(
+            self.scores > 0, confidence, self.alone
+        )  # A blank frame shows nothing.
+        accepted = accept_best(self.scores[order], confidence[order], least)
         return Ranking(self.place_ids[order], self.scores[order], confidence[order], accepted)
 
 
@@ -44,17 +47,16 @@ class Follower:
     """Scores each frame against its shortlist and the places where the camera is expected."""
 
     def __init__(self, recipe: Recipe, search: Search) -> None:
-        self._recipe, self._search = recipe, search
+        self._search = search
         self._filter = RouteFilter()
-        self._last: np.ndarray | None = None
+        self._novelty = Novelty(recipe)
 
-    def observe(self, route: Route, query: Features) -> Evidence:
+    def observe(self, route: Route, query: Features, novelty: float) -> Evidence:
         ranking = self._search.rank_with(query, self._filter.expected(route))
         found = np.asarray(ranking.place_ids[0])
         kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
         place_ids, scores, alone = (np.asarray(field[0])[kept] for field in ranking[:3])
         is_blank = scores.max() <= 0
-        novelty = 1 if is_blank else self._novelty(query)
         belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
         return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE)
 
@@ -63,19 +65,9 @@ class Follower:
 
         Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
         """
-        evidence = self.observe(route, query)
+        evidence = self.observe(route, query, self._novelty(query))
         best, stops = evidence.alone[0], route.stops[evidence.place_ids]
         is_twin = (evidence.alone > best - _TIE) & (abs(stops - stops[0]) > _LAG)
         is_favoured = is_twin | (stops == stops[0])
         key = evidence.belief + is_favoured * max(best + 1.5, 0) / 2
         return evidence.ranked(key, np.maximum(evidence.alone, evidence.together), least)
-
-    def _novelty(self, query: Features) -> float:
-        """How much a frame differs from the last one, where 1 is as much as a distinct place."""
-        if query.global_code is None:
-            signs = np.asarray(query.descriptors, np.float32)[0].mean(axis=0)
-            signs = signs > signs.mean()
-        else:
-            signs = np.unpackbits(np.asarray(query.global_code).view(np.uint8))
-        last, self._last = self._last, signs
-        return 1 if last is None else min(np.mean(signs != last) / self._recipe.repeat_share, 1)

@@ -1,5 +1,6 @@
 """Finds the moments at which a camera comes back to where it has been."""
 
+import bisect
 import dataclasses
 from collections.abc import Iterator
 from typing import Any, Self
@@ -10,7 +11,7 @@ from PIL import Image
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import as_stored
-from mroi_jax.extraction.calibration import least_confidence
+from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.loading import load_extractor
@@ -25,12 +26,12 @@ from mroi_jax.mapping.answering import Answer, matches_of
 from mroi_jax.mapping.describing import describe_files, describe_image, one_by_one
 from mroi_jax.mapping.following import Follower
 from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.novelty import Novelty
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.search import Search
 from mroi_jax.mapping.store import Place, Store
 
 EXCLUDE_RECENT = 30
-FALSE_LOOPS = 0.01
 
 _NO_DIGEST = bytes(32)
 _CONFIDENCE_REGAINED = 1.0  # Few lookalikes outlast the higher background of `_for_one_walk`.
@@ -55,7 +56,7 @@ class LoopDetector:
         extractor: Extractor | None = None,
         *,
         exclude_recent: int = EXCLUDE_RECENT,
-        false_accepts: float = FALSE_LOOPS,
+        false_accepts: float = FALSE_ACCEPTS,
     ) -> None:
         if exclude_recent < 0:
             raise MroiError(f"exclude_recent is {exclude_recent}; give 0 or more frames")
@@ -69,6 +70,8 @@ class LoopDetector:
         )
         self._search = Search(self._store, hidden=exclude_recent)
         self._follower = Follower(self.extractor.recipe, self._search)
+        self._novelty = Novelty(header.recipe)
+        self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
 
     def close(self) -> None:
         self._store.close()
@@ -129,9 +132,11 @@ class LoopDetector:
         if self._store.digests([place.name]):
             raise MroiError(f"two frames are named {place.name}; give each its own name")
         self._store.check_frame([place.position])
-        frames, matches = len(self), []
+        frames, novelty, matches = len(self), self._novelty(query), []
         if frames > self._recent:
-            evidence = self._follower.observe(Route.of_one_walk(frames - self._recent), query)
+            evidence = self._follower.observe(
+                Route.of_one_walk(frames - self._recent), query, novelty
+            )
             ranking = evidence.ranked(
                 evidence.belief, evidence.together + _CONFIDENCE_REGAINED, self._least
             )
@@ -141,16 +146,21 @@ class LoopDetector:
             accepted = best.accepted and confidence >= self._least
             matches = [dataclasses.replace(best, confidence=confidence, accepted=accepted)]
         self._store.append([place], query)
+        self._progress.append(sum(self._progress[-1:]) + novelty**2)
         return matches
 
     def _confidence_away(self, query: Features, start: int, score: float) -> float:
         """That the camera left: one that stands, or drives down a straight road, closes no loop."""
-        between = np.unique(np.linspace(start + 1, len(self) - 1, _FRAMES_BETWEEN).astype(np.int32))
-        scores = self._search.scores_of(query, between[between < len(self)])
+        # Spaced by progress and not by time, so that a long wait does not hide the rest.
+        marks = np.linspace(self._progress[start], self._progress[-1], _FRAMES_BETWEEN + 1)[1:]
+        between = np.unique([bisect.bisect_left(self._progress, mark) for mark in marks])
+        scores = self._search.scores_of(query, between)
         if score <= 0 or not (scores > 0).any():  # A blank frame shows neither.
             return 0
-        lead = _SHARE_WHEN_AWAY * score / np.quantile(scores[scores > 0], 0.25)
-        return 2 + float(np.log(lead)) / self.extractor.recipe.calibration.spread
+        calibration = self.extractor.recipe.calibration
+        levels = np.array([score, np.quantile(scores[scores > 0], 0.25)]) - calibration.floor
+        here, away = levels.clip(min=1e-3)
+        return 2 + float(np.log(_SHARE_WHEN_AWAY * here / away)) / calibration.spread
 
 
 def _for_one_walk(recipe: Recipe) -> Recipe:

@@ -36,5 +36,7 @@ def image_pairs(
     answers = places.query(files, top_k + spare, on_unreadable=on_unreadable, progress=progress)
     for name, matches in answers:
         near = [other for other in neighbours.get(name, ()) if other in known]
-        others = (match.place for match in matches if match.place not in (name, *near))
+        others = (
+            match.place for match in matches if match.score > 0 and match.place not in (name, *near)
+        )
         yield from ((name, other) for other in (*itertools.islice(others, top_k), *near))

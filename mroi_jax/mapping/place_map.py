@@ -1,6 +1,7 @@
 """`PlaceMap`: the places that a user has seen, and the answer to "where is this?"."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import by_traverse, require_one_route
 from mroi_jax.formats.images import array_digest
 from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.positions import Position, frame_of
+from mroi_jax.formats.positions import Position
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files
@@ -70,15 +71,20 @@ class PlaceMap:
         path: str | os.PathLike[str],
         *,
         weights: str | os.PathLike[str] | None = None,
+        scene_weights: str | os.PathLike[str] | None = None,
         precision: Precision = "auto",
     ) -> Self:
-        """Opens a map with the settings that it records. `weights` finds weights that moved."""
+        """Opens a map with the settings that it records.
+
+        `weights` finds weights that moved, and `scene_weights` those of a scene classifier that
+        has its own.
+        """
         store = Store(Path(path))
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(store.close)
             if not store.is_finished():
                 raise MroiError(f"{path} is unfinished; run its `mroi build` again to resume it")
-            extractor = _extractor_for(store, weights, precision)
+            extractor = _extractor_for(store, weights, scene_weights, precision)
             on_failure.pop_all()
         return cls(store, extractor)
 
@@ -98,12 +104,6 @@ class PlaceMap:
     def comparisons(self) -> int:
         """How many times a search has compared a query with a place, since the map was opened."""
         return self._answerer.search.comparisons
-
-    @property
-    def coordinate_frame(self) -> str | None:
-        """That of the map's positions: "wgs84", "utm" or "local". None if it has none."""
-        position = self._store.any_position()
-        return frame_of(position) if position else None
 
     def any_position(self) -> Position | None:
         """The position of one of the places that have one."""
@@ -213,9 +213,14 @@ class PlaceMap:
 
 
 def _extractor_for(
-    store: Store, weights: str | os.PathLike[str] | None, precision: Precision
+    store: Store,
+    weights: str | os.PathLike[str] | None,
+    scene_weights: str | os.PathLike[str] | None,
+    precision: Precision,
 ) -> Extractor:
-    header = store.header
+    header, classifier = store.header, store.header.scene_classifier
+    if classifier is not None and scene_weights is not None:
+        classifier = dataclasses.replace(classifier, weights_location=os.fspath(scene_weights))
     if weights is None and header.weights_location is not None:
         is_published = header.weights_digest == NETWORKS[header.recipe.network].published_digest
         if os.path.exists(header.weights_location) or not is_published:
@@ -227,7 +232,7 @@ def _extractor_for(
         projection=header.projection,
         position_bias=header.position_bias,
         bing_model=header.bing,
-        scene_classifier=header.scene_classifier,
+        scene_classifier=classifier,
     )
     if extractor.network.digest != header.weights_digest:
         raise MroiError(

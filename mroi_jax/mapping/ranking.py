@@ -1,7 +1,7 @@
 """From features to ranked places, as pure functions that run on any device."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -79,6 +79,8 @@ def rank_places(
     false_accepts: float = FALSE_ACCEPTS,
 ) -> Ranking:
     """Orders by landmark matching each query's shortlist, or all places if the recipe has none."""
+    if recipe.seqslam_frames:
+        raise MroiError("seqslam ranks sequences and not frames; use PlaceMap.query")
     length, least = shortlist_length(recipe, top_k), least_confidence(false_accepts)
     landmarks = landmarks_of(recipe, queries)
     if places.index is None or queries.global_code is None:
@@ -137,7 +139,7 @@ def decide(
     return Ranking(place_ids, scores, confidence, accept_best(scores, confidence, least))
 
 
-def accept_best(scores: jax.Array, confidence: jax.Array, least: float) -> jax.Array:
+def accept_best(scores: Any, confidence: Any, least: float) -> Any:
     """A blank frame scores 0, and is refused at any rate of false accepts."""
     return (np.arange(scores.shape[1])[None] == 0) & (confidence >= least) & (scores > 0)
 

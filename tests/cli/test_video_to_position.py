@@ -84,6 +84,8 @@ def test_positions_can_come_later_but_never_in_a_second_frame(mroi, day_map, str
     )
     status, _, (message,) = mroi("add", day_map, street / "night", "--positions", "degrees.csv")
     assert (status, "local frame" in message) == (1, True)
+    assert mroi("loops", street / "day", "--positions", "xy.csv", "--output", "./xy.csv")[0] == 1
+    assert (tmp_path / "xy.csv").read_text().startswith("name,x,y")
     _, output, _ = mroi("query", day_map, street / "day" / "3.jpg", "--top_k", 20)
     assert [row["x"] for row in rows(output)] == ["30.000"] + [""] * 11
 

@@ -89,17 +89,22 @@ def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extr
         answers = [x for (x,) in answerer.in_sequence((frames[[n]] for n in range(8)), 1, 2)]
         assert answerer.alone(frames[[4]], 1, 2)[0].place == "walk/5"
     assert [x.place for x in answers] == [f"walk/{x}" for x in range(36, 44)]
-    assert [x.accepted for x in answers] == [True] * 6 + [False, True]
+    assert (
+        [x.accepted for x in answers]
+        == [x.confidence >= 2 for x in answers]
+        == [True] * 6 + [False, True]
+    )
 
 
 @pytest.mark.parametrize(
     ("order", "loops"),
     [
         (np.r_[:20, 3:8], {20 + n: str(3 + n) for n in range(5)}),
+        (np.r_[:4, [3] * 70, 4:20, 2], {90: "2"}),
         (np.r_[:5, [5] * 25], {}),
         (np.r_[:20, 16], {}),
     ],
-    ids=["a return", "a stop", "a recent frame"],
+    ids=["a return", "a return after a long wait", "a stop", "a recent frame"],
 )
 def test_only_a_return_to_an_old_place_is_a_loop(extractor, order, loops):
     frames = world(20)[order]

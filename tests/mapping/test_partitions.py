@@ -110,3 +110,18 @@ def test_training_names_what_is_wrong(scenes, alexnet, tmp_path):
     with pytest.raises(mroi.MroiError, match="not a scene classifier"):
         mroi.load_scene_classifier(few)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_classifiers_own_weights_are_found_after_a_move(scenes, alexnet, tmp_path):
+    classifier = mroi.load_scene_classifier(scenes / "classifier")
+    link = tmp_path / "weights.caffemodel"
+    link.symlink_to(alexnet["weights"])
+    extractor = mroi.load_extractor(
+        "seqslam", scene_classifier=classifier.replace(weights_location=str(link))
+    )
+    mroi.PlaceMap.create(tmp_path / "map", extractor).close()
+    link.unlink()
+    with pytest.raises(mroi.MroiError, match="--scene_weights"):
+        mroi.PlaceMap.open(tmp_path / "map")
+    with mroi.PlaceMap.open(tmp_path / "map", scene_weights=alexnet["weights"]) as places:
+        assert places.extractor.scene_network.digest == classifier.weights_digest

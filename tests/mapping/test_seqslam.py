@@ -65,3 +65,12 @@ def test_it_takes_no_weights_and_no_bits():
         mroi.load_extractor("seqslam", weights="alexnet")
     with pytest.raises(mroi.MroiError, match="not hashed"):
         mroi.load_extractor("seqslam", bits=256)
+
+
+def test_an_image_alone_finds_itself(route, empty, tmp_path):
+    empty.add(save(tmp_path / "a", route[0]))
+    assert [empty.localize(route[0, x])[0].place for x in (0, 10, 49)] == [
+        "a/0.png",
+        "a/10.png",
+        "a/49.png",
+    ]
