@@ -29,7 +29,11 @@ def seqslam_rankings(
     half, capacity = -(-recipe.seqslam_frames // 2), capacity_for(len(route))
     stops = jax.device_put([padded(x, capacity) for x in (route.place_ids, route.traverses)])
     spare = np.full(capacity - len(route), -np.inf, np.float32)
-    rows = (enhance_contrast(np.append(scores[route.place_ids], spare)) for scores in frames)
+    ordered = (np.append(scores[route.place_ids], spare) for scores in frames)
+    first = list(itertools.islice(ordered, 2))
+    # Enhanced, every local peak looks alike, and only a sequence can choose among them.
+    prepare = enhance_contrast if len(first) > 1 else functools.partial(jnp.maximum, 0)
+    rows = map(prepare, itertools.chain(first, ordered))
     nothing = jnp.zeros(capacity)
     window = collections.deque([nothing] * half, maxlen=2 * half + 1)
     for row in itertools.chain(rows, [nothing] * half):

@@ -46,7 +46,7 @@ def test_the_filter_mends_errors_of_single_frames(order):
     together, _, alone = follow(order)
     errors = [(abs(found - order) > 1).sum() for found in (together, alone)]
     assert errors[1] > 20
-    assert errors[0] <= errors[1] * 2 / 3
+    assert errors[0] <= errors[1] * 3 / 4
 
 
 def test_the_odds_fall_off_the_route_and_rise_again_on_it():

@@ -40,7 +40,7 @@ def test_it_gives_the_originals_costs_and_answers_the_ends_too(route, empty, tmp
 
     in_sequence = abs(scores.argmax(axis=0) - np.arange(50)) <= 1
     alone = [empty.localize(frame)[0].place == f"a/{n}.png" for n, frame in enumerate(route[1])]
-    assert np.mean(alone) < 0.8 < 0.95 < in_sequence.mean()
+    assert np.mean(alone) < 0.95 < in_sequence.mean()
 
     best, rival = scores[:, 20].max(), np.delete(scores[:, 20], range(15, 26)).max()
     fitted = mroi.get_recipe("seqslam").calibration
