@@ -135,15 +135,25 @@ def main() -> None:
     fitted_on = [kind for kind in kinds if not kind.name.startswith("scenes")]
     calibration = fit(fitted_on)
     runner.say(f"Shipped: {recipe.calibration}\n\nFitted, and used below: {calibration}")
+    # Held-out fits take the scenes back: without Gardens Point, no other map has a low background.
+    without = {
+        route: fit([x for x in kinds if x.route != route]) for route in {x.route for x in kinds}
+    }
     if recipe.shortlist and recipe.regions != "whole" and _PLACES.value:
         large = gather(recipe, [large_map(codes)])[0]
         kinds.append(dataclasses.replace(large, is_known=large.is_known & False))
-    routes = dict.fromkeys(kind.route for kind in kinds)
-    without = {route: fit([x for x in fitted_on if x.route != route]) for route in routes}
     header = ["New accepted, %", "Known accepted and right, %"]
     runner.table(
         ["Route", "Map / queries", *header, *(f"{x}, fitted on the others" for x in header)],
-        [[x.route, x.name, *x.percents(calibration), *x.percents(without[x.route])] for x in kinds],
+        [
+            [
+                x.route,
+                x.name,
+                *x.percents(calibration),
+                *x.percents(without.get(x.route, calibration)),
+            ]
+            for x in kinds
+        ],
     )
     rates = (0.1, 0.03, 0.01, 0.003, 0.001)
     passed = [

@@ -66,7 +66,7 @@ def main() -> None:
             for first, second in itertools.combinations(measured, 2):
                 rows.append([f"{first} minus {second}", *(measured[first] - measured[second])])
         header = ["Recipe", "Precision at 100% recall", "Recall at 100% precision", "AP"]
-        runner.table(header, rows, f"{pair.name}, with {pair.rule}")
+        runner.table(header, rows, f"{pair.name}, with {pair.rule_in_words}")
     runner.save(drawn)
 
 

@@ -38,6 +38,12 @@ class Pair:
     queries: list[ImageFile]
     rule: dict[str, Any]
 
+    @property
+    def rule_in_words(self) -> str:
+        return " ".join(
+            f"--{name} {value}" for name, value in self.rule.items() if value is not None
+        )
+
     def evaluate(self, extractor: mroi.Extractor) -> mroi.Evaluation:
         with mroi.PlaceMap.temporary(extractor) as places:
             places.add(self.places)

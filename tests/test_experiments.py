@@ -50,3 +50,24 @@ def test_it_writes_a_table_a_plot_and_its_settings(results, data, name):
     assert any(isinstance(cell, float) and cell > 0 for cell in cells)
     assert f"| {label} |" in (folder / f"{name}.md").read_text(encoding="utf-8")
     assert Image.open(folder / f"{name}.png").width > 300
+
+
+def test_a_protocol_on_videos_and_logs_runs_from_flags(data, alexnet, tmp_path):
+    """As for St Lucia: a log with one line a frame, a sample of frames, and a radius."""
+    (tmp_path / "fGPS.txt").write_text(
+        "".join(f"{27 + frame * 1e-5},153\n" for frame in range(221))
+    )
+    video, log = next((data / "video").iterdir()), tmp_path / "fGPS.txt"
+    flags = {"map": video, "queries": video, "map_positions": log, "query_positions": log}
+    flags |= {
+        "skip": "0-100",
+        "sample": 6,
+        "radius": 3,
+        "compare": alexnet["weights"],
+        "output": tmp_path,
+    }
+    command = [sys.executable, "-m", "experiments.sunderhauf.networks"]
+    command += [f"--{name}={value}" for name, value in flags.items()]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert "with --radius 3" in result.stdout, result.stderr
+    assert "| alexnet_guelph.caffemodel | 1 |" in result.stdout

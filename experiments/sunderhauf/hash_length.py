@@ -93,7 +93,7 @@ def main() -> None:
     )
     law_columns = ["Differing bits minus angle/π: mean", "Root mean square"]
     header = ["Hyperplanes", "Bits", *(pair.name for pair in pairs), "Share of F1 kept"]
-    runner.table([*header, *law_columns], rows, f"Mean best F1, with {pairs[0].rule}")
+    runner.table([*header, *law_columns], rows, f"Mean best F1, with {pairs[0].rule_in_words}")
     runner.save(drawn)
 
 

@@ -70,6 +70,6 @@ def compare(
             routes.draw_curve(axes, curve, method, pair.name)
         rows.append([*cells, float(np.mean(f1s)), min(f1s)])
     header = [name for pair in pairs for name in (pair.name, "Paper")]
-    title = f"Best F1 by the ratio test, with {pairs[0].rule}"
+    title = f"Best F1 by the ratio test, with {pairs[0].rule_in_words}"
     runner.table(["", *header, "Mean", "Worst"], rows, title)
     runner.save(drawn)

@@ -26,6 +26,7 @@ class Evidence(NamedTuple):
         alone: Each one's confidence from this frame.
         belief: The log10 of its probability, given the frames before too.
         together: The confidence that follows from all of them.
+        own_best: The index of the answer that the frame would get by itself.
     """
 
     place_ids: np.ndarray
@@ -33,6 +34,7 @@ class Evidence(NamedTuple):
     alone: np.ndarray
     belief: np.ndarray
     together: np.ndarray
+    own_best: int
 
     def ranked(self, key: np.ndarray, confidence: np.ndarray, least: float) -> Ranking:
         order = np.argsort(-key, kind="stable")[None]
@@ -52,13 +54,14 @@ class Follower:
         self._novelty = Novelty(recipe)
 
     def observe(self, route: Route, query: Features, novelty: float) -> Evidence:
-        ranking = self._search.rank_with(query, self._filter.expected(route))
+        ranking, is_shortlisted = self._search.rank_with(query, self._filter.expected(route))
         found = np.asarray(ranking.place_ids[0])
         kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
         place_ids, scores, alone = (np.asarray(field[0])[kept] for field in ranking[:3])
         is_blank = scores.max() <= 0
         belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
-        return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE)
+        own_best = int(is_shortlisted[kept].argmax())
+        return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE, own_best)
 
     def rank(self, route: Route, query: Features, least: float) -> Ranking:
         """The frame's own best place stands, unless the sequence is much the surer.
@@ -66,8 +69,8 @@ class Follower:
         Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
         """
         evidence = self.observe(route, query, self._novelty(query))
-        best, stops = evidence.alone[0], route.stops[evidence.place_ids]
-        is_twin = (evidence.alone > best - _TIE) & (abs(stops - stops[0]) > _LAG)
-        is_favoured = is_twin | (stops == stops[0])
-        key = evidence.belief + is_favoured * max(best + 1.5, 0) / 2
+        best, stops = evidence.alone[evidence.own_best], route.stops[evidence.place_ids]
+        gaps = abs(stops - stops[evidence.own_best])
+        is_favoured = (gaps == 0) | ((evidence.alone > best - _TIE) & (gaps > _LAG))
+        key = evidence.belief + is_favoured * 0.75 * max(best + 1.5, 0)
         return evidence.ranked(key, np.maximum(evidence.alone, evidence.together), least)

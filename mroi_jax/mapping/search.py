@@ -40,12 +40,17 @@ class Search:
             return self._rank(queries, shortlist, least)
         return jax.device_get(decide(self._recipe, shortlist, shortlist.closeness, least))
 
-    def rank_with(self, query: Features, expected: np.ndarray) -> Ranking:
-        """Ranks one query's shortlist, and as many again from the start of `expected`."""
+    def rank_with(self, query: Features, expected: np.ndarray) -> tuple[Ranking, np.ndarray]:
+        """Ranks one query's shortlist, and as many again from the start of `expected`.
+
+        It also says which ranks are from the shortlist.
+        """
         length = shortlist_length(self._recipe)
         found = self._nearest(query, length, real=1)
         more = self._chosen(query, expected[~np.isin(expected, found.place_ids)][:length])
-        return self._rank(query, Shortlist(*map(np.hstack, zip(found, more, strict=True))), np.inf)
+        both = Shortlist(*map(np.hstack, zip(found, more, strict=True)))
+        ranking = self._rank(query, both, np.inf)
+        return ranking, np.isin(ranking.place_ids[0], found.place_ids)
 
     def scores_of(self, query: Features, place_ids: np.ndarray) -> np.ndarray:
         """One query's scores for a few places, in falling order."""
