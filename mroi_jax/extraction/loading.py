@@ -20,7 +20,7 @@ from mroi_jax.networks.precision import Precision, operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
-from mroi_jax.pretrained.position_bias import load_position_bias
+from mroi_jax.pretrained.position_bias import GRID, load_position_bias
 from mroi_jax.pretrained.scenes import load_scene_classifier
 
 _MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
@@ -139,4 +139,6 @@ def _projection(recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np
 def _position_bias(recipe: Recipe, matrix: list[np.ndarray], given: np.ndarray | None) -> Any:
     if given is None:
         given = load_position_bias(recipe.layers) @ np.concatenate(matrix).astype(np.float32)
+    if given.shape != (*GRID, recipe.dimensions):
+        raise MroiError(f"a position bias of shape {given.shape} does not suit these settings")
     return given.astype(jnp.bfloat16).astype(np.float32)  # As a map stores it.

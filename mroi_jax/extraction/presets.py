@@ -7,16 +7,17 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.calibration import Calibration
 from mroi_jax.extraction.recipes import Recipe
 
+# Floor, prior, ceiling, threshold, exponent and spread.
 _CALIBRATIONS = {
     "dinov2-cells": Calibration(0.0197, 0.0812, 0.142, 0.0389, 0.9, 0.202),
     "accurate": Calibration(0.0261, 0.0934, 0.152, 0.0475, 0.95, 0.171),
     "mroi": Calibration(0.0259, 0.166, 0.286, 0.077, 0.8, 0.278),
     "mroi-lsh": Calibration(0.0389, 0.12, 0.204, 0.0795, 1.2, 0.289),
-    "fast-rcnn": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
-    "crops": Calibration(0.07, 0.11, 0.18, 0.093, 1.2, 0.2),
+    "fast-rcnn": Calibration(0.0166, 0.134, 0.253, 0.0539, 0.8, 0.275),
+    "crops": Calibration(0.0369, 0.145, 0.21, 0.0838, 0.95, 0.268),
     "holistic-conv3": Calibration(0.439, 0.752, 0.856, 0.573, 0.75, 0.0709),
     "lsh-conv3": Calibration(0.445, 0.756, 0.859, 0.579, 0.75, 0.0702),
-    "seqslam": Calibration(1, 1, 1, 1.34, 0, 0.135),
+    "seqslam": Calibration(1, 1, 1, 1.31, 0, 0.135),
 }
 
 _DINOV2_CELLS = Recipe(

@@ -5,6 +5,7 @@ reduction in two and stores what lies between. Both forms below keep every reduc
 """
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from mroi_jax.errors import MroiError
 
 _LANES = 16  # The 32-bit words in one AVX-512 register.
 _ROWS_A_STEP = 32
+_MOST_WORDS_A_FOLD = 192  # At 256, XLA stores the counts after all, which is 15 times slower.
 
 
 def hamming_distances(
@@ -55,6 +57,9 @@ def _plain(queries: jax.Array, codes: jax.Array) -> jax.Array:
 
 def _long_codes_folded(queries: jax.Array, codes: jax.Array) -> jax.Array:
     """Adds a code's registers lane by lane, which leaves only one register to reduce."""
+    if codes.shape[1] > _MOST_WORDS_A_FOLD:
+        pieces = zip(*(jnp.split(x, [8 * _LANES], axis=1) for x in (queries, codes)), strict=True)
+        return functools.reduce(jnp.add, itertools.starmap(_long_codes_folded, pieces))
     counts = _differing_bits(queries[:, None], codes[None])
     registers = [counts[..., word : word + _LANES] for word in range(0, codes.shape[1], _LANES)]
     whole = [register for register in registers if register.shape[-1] == _LANES]

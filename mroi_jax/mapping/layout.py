@@ -15,13 +15,12 @@ from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmark_fields
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.networks.scenes import SceneClassifier
-from mroi_jax.pretrained import scenes
+from mroi_jax.pretrained import position_bias, scenes
 from mroi_jax.pretrained.bing import Bing
 
 APPLICATION_ID = int.from_bytes(b"MROI")
 FORMAT_VERSION = 1
 PLACES_A_CHUNK = 256
-BIAS_GRID = (11, 20)
 WORD = np.dtype("<u4")
 
 _PAGE_BYTES = 2048  # Pages of 4096 would round the default recipe's 7 kB records up to 8.
@@ -125,7 +124,8 @@ class Header:
             weights_location=location and os.fsdecode(location),
             projection=matrix
             and np.frombuffer(matrix, jnp.bfloat16).reshape(-1, recipe.dimensions),
-            position_bias=bias and np.frombuffer(bias, jnp.bfloat16).reshape(*BIAS_GRID, -1),
+            position_bias=bias
+            and np.frombuffer(bias, jnp.bfloat16).reshape(*position_bias.GRID, -1),
             scene_classifier=classifier,
         )
 

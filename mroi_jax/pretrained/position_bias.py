@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 PATH = Path(__file__).with_suffix(".npz")
+GRID = (11, 20)
 LAYERS = ("block8", "final")
 
 

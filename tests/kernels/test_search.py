@@ -9,7 +9,7 @@ from mroi_jax.kernels import hamming
 from tests import twins
 
 
-@pytest.mark.parametrize("words", [1, 8, 15, 16, 21, 128])
+@pytest.mark.parametrize("words", [1, 8, 15, 16, 21, 128, 160, 256, 333])
 def test_distances_equal_the_twin_in_every_devices_form(words):
     random = np.random.default_rng(words)
     queries, codes = twins.random_codes(random, 37, words), twins.random_codes(random, 50, words)
