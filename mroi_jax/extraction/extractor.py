@@ -77,15 +77,15 @@ class Extractor:
         recipe = self.recipe
         if boxes is not None and recipe.crop_side:
             return {}, pool_crops(recipe, self.network, pixels, boxes)
-        layers = self.network(pixels)
-        maps = [layers[name] for name in recipe.layers]
-        if recipe.regions == "whole":
-            return layers, pool_whole(maps)
-        if None in self.network.strides[: len(maps)]:
+        if recipe.regions != "whole" and None in self.network.strides[: len(recipe.layers)]:
             raise MroiError(
                 f"layer {recipe.layers[self.network.strides.index(None)]} is not a map of the "
                 "image; choose convolutional --layers, or a crops or holistic recipe"
             )
+        layers = self.network(pixels)
+        maps = [layers[name] for name in recipe.layers]
+        if recipe.regions == "whole":
+            return layers, pool_whole(maps)
         if boxes is None:
             return layers, pool_cells(maps)
         return layers, pool_rois(recipe, self.network, maps, boxes)

@@ -15,7 +15,7 @@ _CALIBRATIONS = {
     "mroi-lsh": Calibration(0.0389, 0.12, 0.204, 0.0795, 1.2, 0.289),
     "fast-rcnn": Calibration(0.0166, 0.134, 0.253, 0.0539, 0.8, 0.275),
     "crops": Calibration(0.0369, 0.145, 0.21, 0.0838, 0.95, 0.268),
-    "holistic-conv3": Calibration(0.439, 0.752, 0.856, 0.573, 0.75, 0.0709),
+    "holistic-conv3": Calibration(0.437, 0.758, 0.856, 0.572, 0.75, 0.0697),
     "lsh-conv3": Calibration(0.445, 0.756, 0.859, 0.579, 0.75, 0.0702),
     "seqslam": Calibration(1, 1, 1, 1.31, 0, 0.135),
 }
