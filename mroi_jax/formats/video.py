@@ -82,7 +82,7 @@ def _stamped_frames(wanted: list[VideoFrame]) -> Generator[tuple[int, "av.VideoF
         needed[packets.start : packets.stop] = True
     stamps = {frame.stamp for frame in wanted}
     with contextlib.suppress(UnreadableImageError), open_video(video.path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         marked = zip(needed, readable_packets(container, stream), strict=False)
         frames = (
             frame

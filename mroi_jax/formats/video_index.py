@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -80,17 +80,19 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
     import av
 
     limit = {"max_pixels": str(MAX_PIXELS)}
+    # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8. 19 has no such argument.
+    lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:
         with av.open(
             f"file:{path}",
             options=limit,
             container_options={"format_whitelist": _CONTAINERS},
-            metadata_errors="replace",
+            **lenient,
         ) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise _undecodable(path, "it has no pictures in a known codec")
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise _undecodable(path, f"a frame has more than {MAX_PIXELS:,} pixels")
             stream.codec_context.options = limit
             yield container, stream
@@ -209,7 +211,7 @@ def _start(container: "InputContainer") -> datetime.datetime | None:
     # An iPhone rewrites creation_time on export, but keeps its own tag.
     stamp = tags.get("com.apple.quicktime.creationdate") or tags.get("creation_time", "")
     try:
-        start = parse_time(stamp)
+        start = parse_time(stamp.partition(";")[0])  # FFmpeg joins a tag that comes twice.
         if "com.android.version" in tags:  # Android stamps the file when the recording ends.
             start -= datetime.timedelta(microseconds=container.duration or 0)
     except (MroiError, OverflowError):

@@ -112,10 +112,10 @@ class Store(Database):
 
     def move(self, places: Mapping[str, Position]) -> int:
         """Gives known places new positions, and returns how many of them that changed."""
-        query = "UPDATE places SET position = ?1 WHERE name = ?2 AND position IS NOT ?1"
+        query = "UPDATE places SET position = :new WHERE name = :name AND position IS NOT :new"
         with self.transaction(write=True) as database:
             _check_frame(self._any_position(database), places.values())
-            rows = [(_stored(position), name) for name, position in places.items()]
+            rows = [{"new": _stored(position), "name": name} for name, position in places.items()]
             return database.executemany(query, rows).rowcount
 
     def landmarks(self, place_ids: np.ndarray) -> Features:

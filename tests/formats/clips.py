@@ -28,8 +28,8 @@ def write_clip(path, codec="libx264", *, tags=None, turn=None, stamps=range(FRAM
         container.metadata.update(tags or {})
         quality = {"crf": "10"} if codec.startswith("lib") else {"qmax": "2"}
         stream = container.add_stream(codec, rate=RATE, options=quality | (options or {}))
-        stream.height, stream.width = SIZE
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = SIZE
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.gop_size = 10
         stream.codec_context.max_b_frames = 0 if codec == "mjpeg" else 2
         if turn:

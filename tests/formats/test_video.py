@@ -156,3 +156,11 @@ def test_a_dash_camera_clip(data):
     files = list_images(data / "video/solidWhiteRight.mp4", options=SourceOptions(every_seconds=2))
     assert [file.frame for file in files] == [0, 50, 100, 150, 200]
     assert {picture.source_size for _, picture in read(files)} == {(540, 960)}
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_clip(tmp_path / "clip.mp4", tags={"title": "cafe-title"})
+    frames = len(list_images(path))
+    path.write_bytes(path.read_bytes().replace(b"cafe-title", b"caf\xe9-title"))
+    assert b"caf\xe9" in path.read_bytes()
+    assert len(list_images(path)) == frames
