@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from mroi_jax.errors import MroiError
 from mroi_jax.extraction.calibration import FALSE_ACCEPTS
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import load_extractor
@@ -40,6 +41,11 @@ def open_map(arguments: argparse.Namespace) -> PlaceMap:
     return PlaceMap.open(
         arguments.map, weights=arguments.weights, scene_weights=arguments.scene_weights
     )
+
+
+def require_places(places: PlaceMap, path: str | Path) -> None:
+    if not len(places):
+        raise MroiError(f"{path} holds no places; add some with `mroi add`")
 
 
 def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None:

@@ -56,8 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         stream = stack.enter_context(opened(arguments.output))
         if map_path:
             places = stack.enter_context(PlaceMap.open(map_path, weights=arguments.weights))
-            if not len(places):
-                raise MroiError(f"{map_path} holds no places; add some with `mroi add`")
+            shared.require_places(places, map_path)
         root, names = _names(files, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:

@@ -6,7 +6,6 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
-from mroi_jax.errors import MroiError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
     ):
-        if not len(places):
-            raise MroiError(f"{arguments.map} holds no places; add some with `mroi add`")
+        shared.require_places(places, arguments.map)
         answers = (report or places).query(
             arguments.sources,
             arguments.top_k,

@@ -14,6 +14,7 @@ from jaxtyping import UInt8
 from PIL import ExifTags, Image
 
 from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.extraction.recipes import Size
 from mroi_jax.formats.exif import gps_position, time_taken
 from mroi_jax.formats.positions import Geographic
 
@@ -33,7 +34,6 @@ _UPRIGHT = {
 DECODE_MARGIN = 2
 
 
-Size = tuple[int, int]  # Height and width.
 Target = Size | Callable[[Size], Size]  # The size to read at, or its choice from the source's.
 
 

@@ -38,9 +38,8 @@ class Evidence(NamedTuple):
 
     def ranked(self, key: np.ndarray, confidence: np.ndarray, least: float) -> Ranking:
         order = np.argsort(-key, kind="stable")[None]
-        confidence = np.where(
-            self.scores > 0, confidence, self.alone
-        )  # A blank frame shows nothing.
+        # A blank frame shows nothing, however well it is placed.
+        confidence = np.where(self.scores > 0, confidence, self.alone)
         accepted = accept_best(self.scores[order], confidence[order], least)
         return Ranking(self.place_ids[order], self.scores[order], confidence[order], accepted)
 
@@ -51,7 +50,7 @@ class Follower:
     def __init__(self, recipe: Recipe, search: Search) -> None:
         self._search = search
         self._filter = RouteFilter()
-        self._novelty = Novelty(recipe)
+        self.novelty = Novelty(recipe)
 
     def observe(self, route: Route, query: Features, novelty: float) -> Evidence:
         ranking, is_shortlisted = self._search.rank_with(query, self._filter.expected(route))
@@ -68,7 +67,7 @@ class Follower:
 
         Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
         """
-        evidence = self.observe(route, query, self._novelty(query))
+        evidence = self.observe(route, query, self.novelty(query))
         best, stops = evidence.alone[evidence.own_best], route.stops[evidence.place_ids]
         gaps = abs(stops - stops[evidence.own_best])
         is_favoured = (gaps == 0) | ((evidence.alone > best - _TIE) & (gaps > _LAG))

@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -26,10 +26,9 @@ from mroi_jax.mapping.answering import Answer, matches_of
 from mroi_jax.mapping.describing import describe_files, describe_image, one_by_one
 from mroi_jax.mapping.following import Follower
 from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.novelty import Novelty
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.search import Search
-from mroi_jax.mapping.store import Place, Store
+from mroi_jax.mapping.store import Place, Store, StoreOwner
 
 EXCLUDE_RECENT = 30
 
@@ -40,7 +39,7 @@ _FRAMES_BETWEEN = 16
 _SHARE_WHEN_AWAY = 2 / 3
 
 
-class LoopDetector:
+class LoopDetector(StoreOwner):
     """Takes a camera's frames in order, and says which of them close a loop. Close it after use.
 
     A loop needs the support of the frames before it, and the view must have changed in between.
@@ -70,20 +69,7 @@ class LoopDetector:
         )
         self._search = Search(self._store, hidden=exclude_recent)
         self._follower = Follower(self.extractor.recipe, self._search)
-        self._novelty = Novelty(header.recipe)
         self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
-
-    def close(self) -> None:
-        self._store.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __len__(self) -> int:
-        return self._store.count()
 
     def add(
         self,
@@ -116,10 +102,7 @@ class LoopDetector:
             self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )
         return (
-            (
-                file.name,
-                self.add_features(query, file.name, file.position),
-            )
+            (file.name, self.add_features(query, file.name, file.position))
             for file, query in one_by_one(batches)
         )
 
@@ -132,7 +115,7 @@ class LoopDetector:
         if self._store.digests([place.name]):
             raise MroiError(f"two frames are named {place.name}; give each its own name")
         self._store.check_frame([place.position])
-        frames, novelty, matches = len(self), self._novelty(query), []
+        frames, novelty, matches = len(self), self._follower.novelty(query), []
         if frames > self._recent:
             evidence = self._follower.observe(
                 Route.of_one_walk(frames - self._recent), query, novelty

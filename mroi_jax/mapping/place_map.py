@@ -31,12 +31,12 @@ from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.ranking import DeviceMap
 from mroi_jax.mapping.sequence import SequenceLocalizer
 from mroi_jax.mapping.shelves import load_index, padded
-from mroi_jax.mapping.store import Place, Store
+from mroi_jax.mapping.store import Place, Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
 
 
-class PlaceMap:
+class PlaceMap(StoreOwner):
     """A map file with its extractor. Get one from `create` or `open`, and close it after use."""
 
     def __init__(self, store: Store, extractor: Extractor) -> None:
@@ -87,18 +87,6 @@ class PlaceMap:
             extractor = _extractor_for(store, weights, scene_weights, precision)
             on_failure.pop_all()
         return cls(store, extractor)
-
-    def close(self) -> None:
-        self._store.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __len__(self) -> int:
-        return self._store.count()
 
     @property
     def comparisons(self) -> int:

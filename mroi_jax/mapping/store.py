@@ -8,7 +8,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -220,6 +220,24 @@ class Store(Database):
         if row is None:
             raise self.damaged("a place's data is missing")
         return row
+
+
+class StoreOwner:
+    """Closes its store, also as a context manager, and is as long as that has places."""
+
+    _store: Store
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._store.count()
 
 
 def _stored(position: Position | None) -> str | None:

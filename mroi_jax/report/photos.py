@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.recipes import Size
 from mroi_jax.formats.batches import read_chosen
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import Picture, Size
+from mroi_jax.formats.images import Picture
 from mroi_jax.formats.names import split_frame_name
 from mroi_jax.formats.video_index import VideoFrame, list_frames
 from mroi_jax.mapping.store import Place
