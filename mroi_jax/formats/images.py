@@ -31,7 +31,7 @@ _UPRIGHT = {
 }
 # A JPEG decodes quicker at 1/2, 1/4 or 1/8 scale. Keeping this many times the final size leaves
 # the area filter enough pixels to give nearly the same result.
-DECODE_MARGIN = 2
+_MARGIN = 1.5
 
 
 Target = Size | Callable[[Size], Size]  # The size to read at, or its choice from the source's.
@@ -63,8 +63,10 @@ def read_picture(path: Path, target: Target) -> Picture:
         # Pillow gives the size of a TIFF upright, and that of other formats as stored.
         width, height = image.size[::-1] if is_sideways and image.format != "TIFF" else image.size
         size = size_of(target, (height, width))
-        stored_height, stored_width = size[::-1] if is_sideways else size
-        image.draft(None, (stored_width * DECODE_MARGIN, stored_height * DECODE_MARGIN))
+        least_height, least_width = (round(side * _MARGIN) for side in size)
+        image.draft(
+            None, (least_height, least_width) if is_sideways else (least_width, least_height)
+        )
         time = time_taken(exif)
         pixels = _pixels(image)
     return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), (height, width), time)
@@ -147,9 +149,20 @@ def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
 
 
 def _resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    # Shrinking comes first and alone: OpenCV drops the area filter if either axis grows.
-    shrunk = np.minimum(size, pixels.shape[:2]).tolist()
-    pixels = cv2.resize(pixels, shrunk[::-1], interpolation=cv2.INTER_AREA)
-    if shrunk != list(size):
-        pixels = cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR)
+    ratios = np.divide(pixels.shape[:2], size)
+    if ratios.min() > _MARGIN:
+        # OpenCV's area filter is quick only at halving. A bilinear step to a multiple of the size
+        # skips no pixel, and gives nearly the same result.
+        halvings = np.ceil(np.log2(ratios / _MARGIN)).astype(int)
+        pixels = _scaled(pixels, size << halvings, cv2.INTER_LINEAR)
+        for done in range(1, halvings.max() + 1):
+            pixels = _scaled(pixels, size << (halvings - done).clip(min=0), cv2.INTER_AREA)
+    else:
+        # Shrinking comes first and alone: OpenCV drops the area filter if either axis grows.
+        pixels = _scaled(pixels, np.minimum(size, pixels.shape[:2]), cv2.INTER_AREA)
+        pixels = _scaled(pixels, np.array(size), cv2.INTER_LINEAR)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+
+
+def _scaled(pixels: np.ndarray, size: np.ndarray, interpolation: int) -> np.ndarray:
+    return cv2.resize(pixels, size.tolist()[::-1], interpolation=interpolation)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import DECODE_MARGIN, Picture, Target, resize_array, size_of
+from mroi_jax.formats.images import Picture, Target, resize_array, size_of
 from mroi_jax.formats.video_index import Video, VideoFrame, open_video, readable_packets
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _upright(
     whole = (frame.width, frame.height) if is_sideways else (frame.height, frame.width)
     size = size_of(size or whole, whole)
     # Shrinking most of the way while the colours are converted spares converting every pixel.
-    rough = np.minimum(whole, np.multiply(size, DECODE_MARGIN)).tolist()
+    rough = np.minimum(whole, np.multiply(size, 2)).tolist()
     height, width = rough[::-1] if is_sideways else rough
     pixels = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
     if is_sideways:

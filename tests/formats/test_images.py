@@ -1,5 +1,6 @@
 import struct
 
+import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -114,3 +115,10 @@ def test_the_source_size_is_upright_and_whole(tmp_path, suffix):
     exif[ExifTags.Base.Orientation] = 6
     Image.new("RGB", (160, 80)).save(tmp_path / f"a.{suffix}", exif=exif)
     assert read_picture(tmp_path / f"a.{suffix}", (8, 8)).source_size == (160, 80)
+
+
+@pytest.mark.parametrize("source", [(54, 90), (70, 112), (139, 223), (360, 640), (60, 1500)])
+def test_shrinking_stays_close_to_the_area_filter(photo, source):
+    pixels = np.asarray(photo.resize(source[::-1]))
+    exact = cv2.resize(pixels, SIZE[::-1], interpolation=cv2.INTER_AREA)
+    assert abs(resize_array(pixels, SIZE).astype(int) - exact).mean() < 1.5
