@@ -1,33 +1,34 @@
 """Parses the command line, and turns a user's mistake into one line and an exit status."""
 
 import argparse
+import contextlib
+import gc
+import importlib
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-import jax
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
-from mroi_jax.cli import add, build, convert, demo, evaluate, info, loops, pairs, query, train
 from mroi_jax.cli.console import say
-from mroi_jax.cli.output import check_output
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
 
+# The module of each command. Only the one that runs is imported.
 _COMMANDS = {
-    "demo": demo,
-    "build": build,
-    "add": add,
-    "query": query,
-    "eval": evaluate,
-    "loops": loops,
-    "pairs": pairs,
-    "info": info,
-    "train": train,
-    "convert": convert,
+    "demo": "demo",
+    "build": "build",
+    "add": "add",
+    "query": "query",
+    "eval": "evaluate",
+    "loops": "loops",
+    "pairs": "pairs",
+    "info": "info",
+    "train": "train",
+    "convert": "convert",
 }
 
 
@@ -40,7 +41,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Parses `argv`, whose first item is the program."""
     parser = _Parser(prog="mroi", description="Says which known place an image shows.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    for name in [word for word in argv[1:2] if word in _COMMANDS] or _COMMANDS:
+        module = importlib.import_module(f"mroi_jax.cli.{_COMMANDS[name]}")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, inherited_absl_flags=None
         )
@@ -51,6 +53,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def run(arguments: argparse.Namespace) -> int:
     """Runs a parsed command and returns its exit status."""
+    from mroi_jax.cli.output import check_output
+
     try:
         check_output(arguments)
         status: int = arguments.run(arguments)
@@ -68,17 +72,33 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def main() -> None:
-    _keep_compiled_programs()
+    gc.disable()  # Imports make no garbage, but the search for it would slow them by a fifth.
+    _use_caches()
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
     flags.override_value(logging.VERBOSITY, logging.ERROR)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    app.run(run, flags_parser=parse)
+    app.run(_run_and_leave, flags_parser=parse)
 
 
-def _keep_compiled_programs() -> None:
+def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
+    gc.freeze()  # No later collection then visits the modules.
+    gc.enable()
+    status = run(arguments)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    # Every file is closed by now. Taking JAX apart object by object would only delay the shell.
+    os._exit(status)
+
+
+def _use_caches() -> None:
     """Only the command does this: a library leaves `jax.config` to its caller."""
+    import jax
+
+    from mroi_jax import cache
+
+    cache.keep_in(cache_folder() / "prepared")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -8,6 +8,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
+from mroi_jax.cache import traced_once
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
@@ -45,6 +46,7 @@ def as_stored(recipe: Recipe, features: Features) -> Features:
 
 
 @jax.jit
+@traced_once
 def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
     features: Features = as_stored(extractor.recipe, extractor(frames))
     return features

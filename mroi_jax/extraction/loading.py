@@ -1,18 +1,21 @@
 """Assembles an extractor from a recipe and its weights."""
 
+import contextlib
 import dataclasses
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mroi_jax.cache import remembered
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.presets import get_recipe
-from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.extraction.recipes import Recipe, Size
 from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
@@ -20,6 +23,7 @@ from mroi_jax.networks.precision import Precision, operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
+from mroi_jax.pretrained.downloads import downloads_folder
 from mroi_jax.pretrained.position_bias import GRID, load_position_bias
 from mroi_jax.pretrained.scenes import load_scene_classifier
 
@@ -56,7 +60,8 @@ def load_extractor(
     if classifier is not None and not isinstance(classifier, SceneClassifier):
         classifier = load_scene_classifier(classifier)
     network, scene_network = _load_networks(recipe, weights, classifier, dtype)
-    fused = _fused_values(recipe, network)
+    structure = jax.tree.structure(network)
+    fused = remembered((recipe, structure), functools.partial(_fused_values, recipe, network))
     if recipe.regions == "whole" and not recipe.bits:
         recipe = dataclasses.replace(recipe, floats=fused)
     if projection is not None and (
@@ -80,22 +85,21 @@ def _load_networks(
     dtype: np.dtype,
 ) -> tuple[Network, Network | None]:
     """The recipe's network, and a second one if the classifier cannot read a layer of the first."""
-    load = functools.partial(
-        NETWORKS[recipe.network].load, weights, image_sizes=recipe.sizes, dtype=dtype
-    )
-    network = load(layers=recipe.layers)
+    load = functools.partial(_load_network, recipe.network, weights, recipe.sizes, dtype)
     if classifier is None:
-        return network, None
+        return load(recipe.layers), None
+    if recipe.image_size == classifier.image_size and not recipe.crop_side:
+        with contextlib.suppress(MroiError):  # Weights that are not its own may lack its layer.
+            shared = load(tuple(dict.fromkeys((*recipe.layers, classifier.layer))))
+            if shared.digest == classifier.weights_digest:
+                return shared, None
+    network = load(recipe.layers)
     if network.digest != classifier.weights_digest:
         weights = classifier.weights_location
-    elif recipe.image_size == classifier.image_size and not recipe.crop_side:
-        if classifier.layer not in recipe.layers:
-            network = load(layers=(*recipe.layers, classifier.layer))
-        return network, None
     cure = "put them back, or for a map pass --scene_weights"
     try:
-        second = NETWORKS[classifier.network].load(
-            weights, layers=(classifier.layer,), image_sizes=(classifier.image_size,), dtype=dtype
+        second = _load_network(
+            classifier.network, weights, (classifier.image_size,), dtype, (classifier.layer,)
         )
     except MroiError as error:
         cause = str(error).partition(";")[0]
@@ -103,6 +107,22 @@ def _load_networks(
     if second.digest != classifier.weights_digest:
         raise MroiError(f"the scene classifier's weights, {weights}, have changed; {cure}")
     return network, second
+
+
+def _load_network(
+    name: str,
+    weights: str | os.PathLike[str] | None,
+    sizes: tuple[Size, ...],
+    dtype: np.dtype,
+    layers: tuple[str, ...],
+) -> Network:
+    load = functools.partial(
+        NETWORKS[name].load, weights, layers=layers, image_sizes=sizes, dtype=dtype
+    )
+    # The hub's copy needs no watching, since a checksum fixes its content.
+    is_own = weights is not None and os.path.exists(weights)
+    source = Path(weights or "").absolute() if is_own else downloads_folder()
+    return remembered((name, weights, source, sizes, dtype, layers), load, reads=[source])
 
 
 def _fused_values(recipe: Recipe, network: Network) -> int:

@@ -1,7 +1,12 @@
 """Turns the features of queries into matches: one at a time, or along their traverses."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.features import Features
@@ -26,6 +31,7 @@ class Answerer:
     def __init__(self, store: Store) -> None:
         self.search = Search(store)
         self._store, self._recipe = store, store.header.recipe
+        self._has_scenes = store.header.scene_classifier is not None
         self._route = Route.of_one_walk(0)
 
     def alone(self, query: Features, top_k: int, least: float) -> list[Match]:
@@ -34,9 +40,18 @@ class Answerer:
         return matches_of(self._store, self.search.rank(query, top_k, least), 0, top_k)
 
     def each_alone(
-        self, batches: Iterable[Described], top_k: int, least: float
+        self, batches: Iterable[Described], length: int, top_k: int, least: float
     ) -> Iterator[Answer]:
-        for batch, features in batches:
+        """`length` is that of each batch's features."""
+        batches = iter(batches)
+        with ThreadPoolExecutor(1) as pool:
+            if not self.search.comparisons and self._recipe.shortlist and not self._has_scenes:
+                # A blank query loads the codes and the search's programs while the network loads.
+                # If it fails, so will the first real one.
+                blank = stored_features(self._store, np.full(length, NO_PLACE))
+                pool.submit(self.search.rank, blank, top_k, least, real=0)
+            first = list(itertools.islice(batches, 1))
+        for batch, features in itertools.chain(first, batches):
             ranking = self.search.rank(features, top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):
                 yield file.name, matches_of(self._store, ranking, row, top_k)
@@ -80,6 +95,14 @@ class Answerer:
         rows = (self.search.scores(query, len(route)) for query in queries)
         rankings = seqslam_rankings(self._recipe, route, rows, length, least)
         return (matches_of(self._store, ranking, 0, top_k) for ranking in rankings)
+
+
+def stored_features(store: Store, place_ids: np.ndarray) -> Features:
+    """Places as queries. The ids rise, and any padding of -1 follows them."""
+    codes: Any = None
+    if store.header.recipe.shortlist:
+        codes = store.global_codes(place_ids[place_ids != NO_PLACE], rows=len(place_ids))
+    return dataclasses.replace(store.landmarks(place_ids), global_code=codes)
 
 
 def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Match]:

@@ -11,6 +11,7 @@ from PIL import Image
 from mroi_jax.extraction.batching import batch_size, encode
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable, read_batches
 from mroi_jax.formats.images import Picture, read_picture, resize_array
 from mroi_jax.formats.sources import ImageFile, Source
@@ -32,6 +33,11 @@ def describe_files(
     ):
         frames = [picture.pixels_rgb for _, picture in batch]
         yield batch, encode(extractor, frames, alone=len(files) == 1)
+
+
+def batch_length(recipe: Recipe, files: Sequence[ImageFile]) -> int:
+    """That of the features which `describe_files` yields."""
+    return 1 if len(files) == 1 else batch_size(recipe)
 
 
 def describe_image(

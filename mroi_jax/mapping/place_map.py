@@ -26,7 +26,7 @@ from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
-from mroi_jax.mapping.describing import describe_files, describe_image
+from mroi_jax.mapping.describing import batch_length, describe_files, describe_image
 from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.ranking import DeviceMap
 from mroi_jax.mapping.sequence import SequenceLocalizer
@@ -189,7 +189,9 @@ class PlaceMap(StoreOwner):
         )
         if sequence or self.extractor.recipe.seqslam_frames:
             return self._answerer.by_traverse(batches, top_k, least)
-        return self._answerer.each_alone(batches, top_k, least)
+        return self._answerer.each_alone(
+            batches, batch_length(self.extractor.recipe, files), top_k, least
+        )
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to the device, for `localize_frames`."""

@@ -5,6 +5,7 @@ import functools
 import jax
 import numpy as np
 
+from mroi_jax.cache import traced_once
 from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE
@@ -13,6 +14,8 @@ from mroi_jax.mapping.ranking import Ranking, decide, rank_candidates
 from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_length
 from mroi_jax.mapping.store import Store
+
+_rank_candidates = jax.jit(traced_once(rank_candidates), static_argnames="recipe")
 
 
 class Search:
@@ -78,7 +81,7 @@ class Search:
 
     def _rank(self, queries: Features, shortlist: Shortlist, least: float) -> Ranking:
         candidates = self._store.landmarks(np.asarray(shortlist.place_ids))
-        return jax.device_get(rank_candidates(self._recipe, queries, candidates, shortlist, least))
+        return jax.device_get(_rank_candidates(self._recipe, queries, candidates, shortlist, least))
 
     def _nearest(self, queries: Features, length: int, real: int) -> Shortlist:
         if queries.scenes is None:

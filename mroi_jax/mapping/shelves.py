@@ -11,6 +11,7 @@ import threading
 import jax
 import numpy as np
 
+from mroi_jax.cache import traced_once
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
@@ -20,6 +21,8 @@ from mroi_jax.mapping.store import Store
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
 _BYTES_A_BLOCK = 2**23
+
+_shortlist_by_code = jax.jit(traced_once(shortlist_by_code), static_argnames=("recipe", "length"))
 
 
 def capacity_for(places: int) -> int:
@@ -99,7 +102,7 @@ class CodeShelf(Shelf):
     def _nearest_rows(self, queries: Features, length: int) -> Shortlist:
         assert self._index is not None
         assert queries.global_code is not None
-        return shortlist_by_code(
+        return _shortlist_by_code(
             self._store.header.recipe, self._index, queries.global_code, length
         )
 

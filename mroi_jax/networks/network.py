@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 from flax import linen as nn
 from flax import struct
@@ -27,6 +28,7 @@ class Network:
     digest: str = struct.field(pytree_node=False)
     location: str | None = struct.field(pytree_node=False)
 
+    @jax.jit  # So that finding its shapes and running it share one trace.
     def __call__(
         self, images_rgb: Float[Array | np.ndarray, "batch height width 3"]
     ) -> dict[str, Float[Array, "batch rows columns channels"]]:

@@ -9,7 +9,6 @@ from mroi_jax.errors import MroiError
 from mroi_jax.networks.network import Network
 from mroi_jax.pretrained.caffe_model import CaffeModel
 from mroi_jax.pretrained.checkpoints import Checkpoints
-from mroi_jax.pretrained.conversion import read_caffe
 from mroi_jax.pretrained.published import PUBLISHED
 
 PathLike = str | os.PathLike[str]
@@ -61,6 +60,8 @@ def load_caffe(
 
 
 def _read(source: PathLike, prototxt: Path | None = None, mean: Path | None = None) -> CaffeModel:
+    from mroi_jax.pretrained.conversion import read_caffe  # Spares other recipes protobuf.
+
     if os.path.isfile(source):
         return read_caffe(Path(source), prototxt, mean)
     if source not in PUBLISHED:
@@ -74,6 +75,8 @@ def _read(source: PathLike, prototxt: Path | None = None, mean: Path | None = No
 def _read_published(
     name: str, prototxt: Path | None = None, mean: Path | None = None
 ) -> CaffeModel:
+    from mroi_jax.pretrained.conversion import read_caffe
+
     download = PUBLISHED[name].download
     assert download is not None
     path = download.fetch("--weights")

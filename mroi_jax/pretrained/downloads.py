@@ -16,6 +16,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mroi_jax"
 
 
+def downloads_folder() -> Path:
+    return cache_folder() / "downloads"
+
+
 @dataclasses.dataclass(frozen=True)
 class Download:
     """A published file.
@@ -38,7 +42,7 @@ class Download:
         """Returns the cached file, downloading it if need be. `flag` is the way around that."""
         import pooch
 
-        path = cache_folder() / "downloads" / self.filename
+        path = downloads_folder() / self.filename
         digest = self.sha1 and f"sha1:{self.sha1}"
         if path.exists() and (
             self.member or not digest or pooch.file_hash(str(path), "sha1") == self.sha1

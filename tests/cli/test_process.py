@@ -87,7 +87,7 @@ def test_importing_starts_no_backend_and_changes_no_setting():
     script = """
 import sys, jax
 before = dict(jax.config.values)
-import mroi_jax
+from mroi_jax import *
 assert {name: jax.config.values[name] for name in before} == before
 assert not {"torch", "huggingface_hub"} & set(sys.modules)
 jax.config.update("jax_num_cpu_devices", 3)  # Raises once a backend has started.
