@@ -23,6 +23,15 @@ def fuse_layers(layers):
     return np.concatenate([x / np.linalg.norm(x, axis=-1, keepdims=True) for x in layers], axis=-1)
 
 
+def fold(parts, length, seed):
+    random = np.random.RandomState([seed, 1])
+    total = np.zeros((len(parts[0]), length))
+    for part in parts:
+        signed = part * random.choice([-1, 1], part.shape[1])
+        np.add.at(total.T, np.arange(part.shape[1]) % length, signed.T)
+    return total
+
+
 def hamming_distances(queries, codes):
     bits = unpack(codes)
     return np.array([(query != bits).sum(axis=1) for query in unpack(queries)])
@@ -177,17 +186,19 @@ def caffe_layers(net, values):
 
 
 def _convolution(layer, values, weight, bias):
-    pad, stride, dilation = layer.pad[0], layer.stride[0], layer.dilation[0]
-    span = dilation * (layer.window[0] - 1) + 1
-    padded = np.pad(values, ((0, 0), (pad, pad), (pad, pad)))
-    windows = sliding_window_view(padded, (span, span), (1, 2))
-    windows = windows[:, ::stride, ::stride, ::dilation, ::dilation]
-    groups = len(values) // weight.shape[1]
-    parts = zip(np.split(windows, groups), np.split(weight, groups), strict=True)
-    return (
-        np.concatenate([np.einsum("cyxij,ocij->oyx", *part) for part in parts])
-        + bias[:, None, None]
-    )
+    images, kernel = values.transpose(1, 2, 0)[None], weight.transpose(2, 3, 1, 0)
+    sums = convolve(images, kernel, layer.stride, layer.pad, layer.dilation)
+    return (sums[0] + bias).transpose(2, 0, 1)
+
+
+def convolve(images, kernel, stride, pad, dilation):
+    spans = np.multiply(dilation, np.subtract(kernel.shape[:2], 1)) + 1
+    padded = np.pad(np.float64(images), [(0, 0), *zip(pad, pad, strict=True), (0, 0)])
+    windows = sliding_window_view(padded, spans, (1, 2))
+    windows = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
+    groups = images.shape[-1] // kernel.shape[2]
+    parts = zip(np.split(windows, groups, 3), np.split(np.float64(kernel), groups, 3), strict=True)
+    return np.concatenate([np.einsum("byxcij,ijco->byxo", *part) for part in parts], axis=-1)
 
 
 def _pool(layer, values):

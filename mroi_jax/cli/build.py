@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image_size", metavar="HxW", type=_size, help="such as 224x308")
     parser.add_argument("--landmarks", metavar="N", type=shared.positive, help="boxes an image")
     parser.add_argument("--regions", choices=["bing", "grid"], help="where the boxes come from")
-    parser.add_argument("--hyperplanes", choices=get_args(Hyperplanes), help="for whole layers")
+    parser.add_argument(
+        "--hyperplanes", choices=get_args(Hyperplanes), help="for boxes and whole layers"
+    )
     parser.add_argument("--scene_classifier", metavar="PATH", help="from `mroi train`")
     parser.add_argument("--scene_threshold", metavar="P", type=float, help="by default 0.1")
     parser.add_argument("--scene_search", choices=get_args(SceneSearch), help="a query's classes")

@@ -9,7 +9,7 @@ from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hashing import pack_signs
-from mroi_jax.kernels.projection import project
+from mroi_jax.kernels.projection import fold, project
 from mroi_jax.kernels.resize import resize_area
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.kernels.whitening import whiten
@@ -60,7 +60,11 @@ def centred_cells(maps: Maps) -> Float[Array, "batch cells fused"]:
 def describe_boxes(
     recipe: Recipe, maps: Maps, pooled: Pooled, mask: Bool[Array, "batch boxes"], matrix: Matrix
 ) -> Features:
-    projected = project(fuse_layers(pooled), matrix)
+    if recipe.hyperplanes == "structured":
+        fused = fold(list(map(l2_normalize, pooled)), sum(map(len, matrix)), recipe.seed)
+    else:
+        fused = fuse_layers(pooled)
+    projected = project(fused, matrix)
     if not recipe.bits:
         return Features(descriptors=l2_normalize(projected))
     # Left in, the image's mean box would give all boxes the same signs.

@@ -16,7 +16,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Recipe, Size
-from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
+from mroi_jax.kernels.projection import folded_length, gaussian_matrix, row_blocks
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import Precision, operand_dtype
@@ -138,7 +138,9 @@ def _projection(recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np
     if recipe.regions == "whole" and not recipe.bits:
         return []
     if recipe.hyperplanes == "structured":
-        return StructuredProjection.draw(fused, recipe.dimensions, seed=recipe.seed)
+        if recipe.regions == "whole":
+            return StructuredProjection.draw(fused, recipe.dimensions, seed=recipe.seed)
+        fused = folded_length(fused, recipe.dimensions)
     # With so few inputs, Gaussian columns would repeat each other's information.
     orthonormal = recipe.regions == "cells"
     if orthonormal and recipe.dimensions > fused:

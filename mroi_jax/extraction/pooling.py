@@ -1,5 +1,6 @@
 """The ways to get one vector a layer for each region."""
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -7,12 +8,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.crops import crop_and_resize
 from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.networks.network import Network
 
 Maps = Sequence[Float[Array, "batch _rows _columns _channels"]]
 Pooled = list[Float[Array, "batch regions _values"]]
+
+_CROPS_IN_CACHE = 4  # On CPU, a larger batch is only slower.
 
 
 def pool_cells(maps: Maps) -> Pooled:
@@ -34,12 +38,19 @@ def pool_rois(
     for feature_map, stride in zip(maps, network.strides, strict=False):
         assert stride is not None
         whole_image = tuple(round((side - 1) / stride + 1e-6) + 1 for side in recipe.image_size)
-        bins = roi_max_pool(feature_map, boxes, 1 / stride, largest_box=whole_image)
+        bins = unfused(
+            functools.partial(roi_max_pool, feature_map, boxes, 1 / stride, largest_box=whole_image)
+        )
         if recipe.bits:
-            # What is left is where in the box each channel fires, which outlasts a change of light.
-            bins = bins - bins.mean(axis=(2, 3), keepdims=True, dtype=jnp.float32)
+            bins = unfused(functools.partial(_centred, bins))
         pooled.append(bins.reshape(*boxes.shape[:2], -1))
     return pooled
+
+
+def _centred(bins: Float[Array, "batch boxes rows columns channels"]) -> jax.Array:
+    """What is left is where in the box each channel fires, which outlasts a change of light."""
+    mean = unfused(lambda: bins.mean(axis=(2, 3), keepdims=True, dtype=jnp.float32))
+    return (bins - mean).astype(bins.dtype)
 
 
 def pool_crops(
@@ -50,13 +61,20 @@ def pool_crops(
 ) -> Pooled:
     """Runs the network on each box's own pixels, one image at a time."""
 
-    def describe_image(image_and_boxes: tuple[jax.Array, jax.Array]) -> list[jax.Array]:
-        image, boxes = image_and_boxes
+    def describe_image(at_once: int, image: jax.Array, boxes: jax.Array) -> list[jax.Array]:
+        def describe_some(some: jax.Array) -> list[jax.Array]:
+            crops = jax.vmap(lambda box: crop_and_resize(image, box, recipe.crop_side))(some)
+            layers = network(crops)
+            return [layers[name].reshape(len(some), -1) for name in recipe.layers]
 
-        def describe_box(box: jax.Array) -> list[jax.Array]:
-            layers = network(crop_and_resize(image, box, recipe.crop_side)[None])
-            return [layers[name].ravel() for name in recipe.layers]
+        at_once = min(at_once, recipe.crops_at_once, len(boxes))
+        groups = jnp.pad(boxes, [(0, -len(boxes) % at_once), (0, 0)]).reshape(-1, at_once, 4)
+        layers = jax.lax.map(describe_some, groups)
+        return [layer.reshape(-1, layer.shape[-1])[: len(boxes)] for layer in layers]
 
-        return jax.lax.map(describe_box, boxes, batch_size=recipe.crops_at_once)
+    def describe(at_once: int) -> list[jax.Array]:
+        return jax.lax.map(lambda pair: describe_image(at_once, *pair), (pixels, boxes))
 
-    return jax.lax.map(describe_image, (pixels, boxes))
+    return jax.lax.platform_dependent(
+        cpu=lambda: describe(_CROPS_IN_CACHE), default=lambda: describe(recipe.crops_at_once)
+    )

@@ -63,7 +63,7 @@ def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
     crops = {"layers": ("pool5",), "floats": 1024, "crop_side": crop_side}
     return [
         recipe("mroi", layers=fused, floats=1024),
-        recipe("mroi-lsh", layers=fused, bits=1024, shortlist=64),
+        recipe("mroi-lsh", layers=fused, bits=1024, shortlist=64, hyperplanes="structured"),
         recipe("fast-rcnn", layers=("conv5",), floats=1024),
         recipe("crops", **crops),
         recipe("crops-single", **crops, crops_at_once=1),

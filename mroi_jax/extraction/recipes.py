@@ -38,11 +38,12 @@ class Recipe:
         landmarks: With boxes, how many.
         crop_side: If set, each box is cut out at this size and run through the network.
             Otherwise the network runs once, and the boxes are RoI-pooled.
-        crops_at_once: How many crops go through the network together.
+        crops_at_once: How many crops go through the network together. A CPU takes at most 4.
         bits: The length of a region's hashed code.
         floats: The length of a region's descriptor, if it is not hashed. Whole layers are not
             projected, so `load_extractor` fills in their length.
-        hyperplanes: What hashes a whole layer: a structured projection, or a Gaussian matrix.
+        hyperplanes: What projects a box or a whole layer: a Gaussian matrix of all its values, or
+            a structured projection, which is much smaller and quicker.
         seed: Draws the random projection.
         global_grids: The (rows, columns) of the grids that the global code averages cells on.
         shortlist: How many places the global code passes on to landmark matching. With None
@@ -115,8 +116,8 @@ class Recipe:
             raise MroiError(f"{self.name} is not hashed; --bits suits default and the lsh recipes")
         if self.shortlist and (self.crop_side or not self.bits):
             raise MroiError("a shortlist needs bits, and a network that sees the whole image")
-        if self.hyperplanes == "structured" and not is_whole:
-            raise MroiError("structured hyperplanes suit whole layers only; see lsh-conv3")
+        if self.hyperplanes == "structured" and self.regions == "cells":
+            raise MroiError("cells are too short for structured hyperplanes; choose dense ones")
         if is_whole and self.bits is None:
             return
         if not 1 <= self.dimensions <= MAX_DIMENSIONS:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int32, UInt8
+from jaxtyping import Array, Bool, Float, Int16, Int32, UInt8
 
 from mroi_jax.errors import MroiError
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.top_k import largest
 
 _WINDOW = 8
@@ -124,37 +125,48 @@ def _calibration(model: BingModel) -> np.ndarray:
     return tables.reshape(2, len(_SIDES), len(_SIDES))
 
 
-def _shrink(image: jax.Array, rows: _Axis, columns: _Axis) -> Int32[Array, "3 rows columns"]:
+def _shrink(image: jax.Array, rows: _Axis, columns: _Axis) -> Int16[Array, "3 columns rows"]:
     """OpenCV's `INTER_LINEAR_EXACT`: both blends in integers, and one rounding at the end."""
 
     def blend(values: jax.Array, axis: _Axis) -> jax.Array:
         first, second = (
-            jnp.take(values, axis.source + step, axis=1, mode="clip").astype(jnp.int32)
+            jnp.take(values, axis.source + step, axis=0, mode="clip").astype(jnp.int32)
             for step in (0, 1)
         )
-        weight = axis.weight[None, :, None]
+        weight = axis.weight[:, None]
         return first * (256 - weight) + second * weight
 
     # Whole rows are quicker to gather than columns, so each axis takes its turn as the rows.
-    by_columns = blend(image.transpose(2, 1, 0), columns)
-    return ((blend(by_columns.swapaxes(1, 2), rows) + 32768) >> 16).astype(jnp.uint8)
+    by_rows = unfused(lambda: blend(image.reshape(len(image), -1), rows).astype(jnp.uint16))
+    turned = unfused(lambda: by_rows.T).reshape(image.shape[1], -1)
+    atlas = unfused(lambda: ((blend(turned, columns) + 32768) >> 16).astype(jnp.int16))
+    return atlas.reshape(len(atlas), -1, len(rows.band)).swapaxes(0, 1)
 
 
-def _gradient(atlas: jax.Array, rows: _Axis, columns: _Axis) -> Int32[Array, "rows columns"]:
+def _gradient(atlas: jax.Array, rows: _Axis, columns: _Axis) -> Int16[Array, "rows columns"]:
     """The four leading bits of the normed gradient."""
-    atlas = atlas.astype(jnp.int16)
 
     def along(axis: _Axis, number: int) -> jax.Array:
         at = np.arange(len(axis.band))
         has_before, has_after = (
-            np.expand_dims(other != at, 2 - number)[None] for other in (axis.before, axis.after)
+            np.expand_dims(other != at, 1 - number) for other in (axis.before, axis.after)
         )
-        before = jnp.where(has_before, jnp.roll(atlas, 1, number), atlas)
-        after = jnp.where(has_after, jnp.roll(atlas, -1, number), atlas)
-        step = functools.reduce(jnp.maximum, abs(after - before))
-        return jnp.where((has_before & has_after)[0], step, 2 * step)
+        steps = [
+            abs(
+                jnp.where(has_after, _shifted(plane, number, 1), plane)
+                - jnp.where(has_before, _shifted(plane, number, -1), plane)
+            )
+            for plane in atlas
+        ]
+        step = functools.reduce(jnp.maximum, steps)
+        return jnp.where(has_before & has_after, step, 2 * step)
 
-    return jnp.minimum(along(rows, 1) + along(columns, 2), 255) >> 4
+    return unfused(lambda: jnp.minimum(along(columns, 0) + along(rows, 1), 255) >> 4).T
+
+
+def _shifted(values: jax.Array, axis: int, step: int) -> jax.Array:
+    padding = [(-step, step, 0) if other == axis else (0, 0, 0) for other in range(2)]
+    return jax.lax.pad(values, jnp.zeros((), values.dtype), padding)
 
 
 def _filter(model: BingModel, gradient: jax.Array) -> Float[Array, "rows columns"]:
@@ -186,14 +198,15 @@ def _suppress(
         undecided, kept = state
         is_open = undecided > -jnp.inf
         best_open = jnp.where(is_open | (kept & ~in_order), objectness, -jnp.inf).max()
-        return is_open.any() & ((kept & (objectness > best_open)).sum() < count)
+        # Floats, which a CPU reduces several times quicker.
+        settled = jnp.where(kept & (objectness > best_open), 1.0, 0.0).sum()
+        return (undecided.max() > -jnp.inf) & (settled < count)
 
     def next_round(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         undecided, kept = state
-        earlier, later = _best_neighbours(undecided, -jnp.inf)
-        wins = (undecided >= earlier) & (undecided > later)  # The later of two equals goes first.
-        is_struck = wins | jnp.logical_or(*_best_neighbours(wins, False))
-        return jnp.where(is_struck, -jnp.inf, undecided), kept | wins
+        wins = unfused(lambda: _beats_neighbours(undecided))
+        is_struck = functools.reduce(jnp.maximum, _best_neighbours(wins, 0), wins) > 0
+        return jnp.where(is_struck, -jnp.inf, undecided), kept | (wins > 0)
 
     return jax.lax.while_loop(unsettled, next_round, (scores, jnp.zeros(scores.shape, bool)))[1]
 
@@ -203,16 +216,25 @@ def _limit(kept: jax.Array, scores: jax.Array, rows: np.ndarray, columns: np.nda
     if rows.sum() * columns.sum() <= _BOXES_A_SIZE:
         return kept
     band = tuple(slice(axis.argmax(), axis.argmax() + axis.sum()) for axis in (rows, columns))
-    latest_first = jnp.where(kept[band], scores[band], -jnp.inf).ravel()[::-1]
+    latest_first = unfused(lambda: jnp.flip(jnp.where(kept[band], scores[band], -jnp.inf))).ravel()
     chosen = (
         jnp.zeros(latest_first.shape, bool).at[largest(latest_first, _BOXES_A_SIZE)[1]].set(True)
     )
     return kept.at[band].set(kept[band] & chosen[::-1].reshape(kept[band].shape))
 
 
+def _beats_neighbours(scores: jax.Array) -> UInt8[Array, "rows columns"]:
+    earlier, later = _best_neighbours(scores, -jnp.inf)
+    # The later of two equals goes first.
+    return ((scores >= earlier) & (scores > later)).astype(jnp.uint8)
+
+
 def _best_neighbours(values: jax.Array, least: float) -> tuple[jax.Array, jax.Array]:
     """The maxima of the 12 neighbours before each position, row by row, and of the 12 after it."""
     height, width = values.shape
     padded = jnp.pad(values, 2, constant_values=least)
-    shifted = [padded[y : y + height, x : x + width] for y, x in np.ndindex(5, 5)]
-    return functools.reduce(jnp.maximum, shifted[:12]), functools.reduce(jnp.maximum, shifted[13:])
+    across = [padded[:, x : x + width] for x in range(5)]
+    fives = functools.reduce(jnp.maximum, across)
+    earlier = [fives[:height], fives[1:-3], across[0][2:-2], across[1][2:-2]]
+    later = [fives[3:-1], fives[4:], across[3][2:-2], across[4][2:-2]]
+    return functools.reduce(jnp.maximum, earlier), functools.reduce(jnp.maximum, later)

@@ -6,14 +6,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mroi_jax.kernels.copies import unfused
+
 
 @jax.jit
 def l2_normalize(vectors: Float[Array, "*batch values"]) -> Float[Array, "*batch values"]:
     """Scales each vector to length 1, in float32. A zero vector stays zero."""
-    vectors = vectors.astype(jnp.float32)
-    squared_length = jnp.square(vectors).sum(axis=-1, keepdims=True)
+
+    def measure() -> jax.Array:
+        return jnp.square(vectors.astype(jnp.float32)).sum(axis=-1, keepdims=True)
+
+    # Otherwise the two passes share a float32 copy, which is written out.
+    squared_length = measure() if vectors.dtype == jnp.float32 else unfused(measure)
     # Replacing the input, not the result, keeps the gradient at zero finite too.
-    return vectors * jax.lax.rsqrt(jnp.where(squared_length > 0, squared_length, 1))
+    return vectors.astype(jnp.float32) * jax.lax.rsqrt(
+        jnp.where(squared_length > 0, squared_length, 1)
+    )
 
 
 @jax.jit

@@ -1,8 +1,6 @@
-"""Pairs the landmarks of two images that choose each other.
+"""Pairs the landmarks of two images that choose each other."""
 
-Places come on the last axes here, so that every step runs across them in vector registers.
-"""
-
+import functools
 from typing import NamedTuple
 
 import jax
@@ -18,21 +16,24 @@ class LandmarkPairs(NamedTuple):
     mutual: Bool[Array, " landmarks *places"]
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="axis")
 def mutual_nearest(
-    distances: Real[Array, "landmarks others *places"],
-    mask: Bool[Array, "landmarks others *places"] | None = None,
+    distances: Real[Array, " landmarks *others_and_places"],
+    mask: Bool[Array, " landmarks *others_and_places"] | None = None,
+    *,
+    axis: int = 1,
 ) -> LandmarkPairs:
     """Finds mutual nearest neighbours by any distance, among the pairs that `mask` allows.
 
+    The other image's landmarks lie along `axis`, and any further axes hold more such images.
     Ties go to the lower index.
     """
     is_float = jnp.issubdtype(distances.dtype, jnp.floating)
     never = jnp.inf if is_float else jnp.iinfo(distances.dtype).max
     if mask is not None:
         distances = jnp.where(mask, distances, never)
-    distance, partner = _first_minimum(distances, axis=1)
-    _, chosen_by_other = _first_minimum(distances, axis=0)
+    distance, partner = _first_minimum(distances, axis)
+    chosen_by_other = jnp.moveaxis(_first_minimum(distances, 0)[1], axis % distances.ndim - 1, 0)
     own_index = jax.lax.broadcasted_iota(jnp.int32, partner.shape, 0)
     mutual = jnp.take_along_axis(chosen_by_other, partner, axis=0, mode="clip") == own_index
     return LandmarkPairs(partner, distance, mutual & (distance < never))
@@ -41,9 +42,11 @@ def mutual_nearest(
 def _first_minimum(values: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
     """The minimum and its first index, by plain reductions: argmin is 5 times slower on CPU."""
     length = values.shape[axis]
-    indices = jax.lax.broadcasted_iota(jnp.int32, values.shape, axis)
+    indices = jax.lax.broadcasted_iota(jnp.int32, values.shape, axis % values.ndim)
     if values.dtype == jnp.int16 and length <= 2**16:
         packed = (values.astype(jnp.int32) << 16 | indices).min(axis=axis)
         return (packed >> 16).astype(jnp.int16), packed & 0xFFFF
     minimum = values.min(axis=axis, keepdims=True)
-    return minimum.squeeze(axis), jnp.where(values == minimum, indices, length - 1).min(axis=axis)
+    # A CPU reduces floats several times quicker than integers.
+    first = jnp.where(values == minimum, indices.astype(jnp.float32), length - 1).min(axis=axis)
+    return minimum.squeeze(axis), first.astype(jnp.int32)

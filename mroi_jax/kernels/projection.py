@@ -42,6 +42,29 @@ def gaussian_matrix(
     return matrix.astype(dtype, copy=False)
 
 
+def folded_length(inputs: int, outputs: int) -> int:
+    """What to `fold` to before a projection, so that it adds little to the projection's error."""
+    return min(inputs, _ROWS_A_BLOCK * -(-4 * outputs // _ROWS_A_BLOCK))
+
+
+def fold(
+    parts: Sequence[Float[Array, "*batch _values"]], length: int, seed: int
+) -> Float[Array, "*batch length"]:
+    """Gives each value a random sign, cuts each part into pieces of `length`, and sums them all.
+
+    This count sketch keeps angles as well as a Gaussian matrix of `length` columns, in one pass.
+    """
+    random = np.random.RandomState([seed, 1])
+    total = jnp.zeros((*parts[0].shape[:-1], length), jnp.float32)
+    for part in parts:
+        for start in range(0, part.shape[-1], length):
+            piece = part[..., start : start + length]
+            signs = random.choice(np.array([-1, 1], np.float32), piece.shape[-1])
+            spare = [(0, 0)] * (piece.ndim - 1) + [(0, length - len(signs))]
+            total += jnp.pad(piece * jnp.broadcast_to(signs, piece.shape), spare)
+    return total
+
+
 def row_blocks(matrix: np.ndarray) -> list[np.ndarray]:
     """Splits a tall matrix for `project`. Whole, it can be three times slower on CPU."""
     return np.split(matrix, range(_ROWS_A_BLOCK, len(matrix), _ROWS_A_BLOCK))

@@ -1,5 +1,7 @@
 """Compares one image's landmarks with those of a batch of places, as its recipe says."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -7,6 +9,7 @@ from jaxtyping import Array, Float
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.box_scores import shape_score, shift_score
+from mroi_jax.kernels.copies import rows_of
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.matching import (
     LandmarkPairs,
@@ -15,6 +18,9 @@ from mroi_jax.kernels.matching import (
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.seqslam import difference_score
 from mroi_jax.kernels.windows import agreement_score, window_agreement
+
+# How many pairs of boxes are compared at once. A CPU is quickest on what fits in its cache.
+_PAIRS_A_STEP = {"cpu": 2**20, "default": 2**26}
 
 
 def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
@@ -26,9 +32,35 @@ def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Arr
         return jnp.where(landmarks > 0, _score_whole(recipe, query, places), 0)
     if recipe.regions == "cells":
         return jnp.where(landmarks > 0, _score_cells(recipe, query, places), 0)
-    pairs = match_landmarks(recipe, query, places)
-    score = shift_score if recipe.bits else shape_score
-    return score(pairs, query.relative_boxes, places.relative_boxes) / jnp.maximum(landmarks, 1)
+    forms = {
+        name: functools.partial(_score_boxes, recipe, query, places, pairs)
+        for name, pairs in _PAIRS_A_STEP.items()
+    }
+    return jax.lax.platform_dependent(**forms) / jnp.maximum(landmarks, 1)
+
+
+def _score_boxes(
+    recipe: Recipe, query: Features, places: Features, pairs_a_step: int
+) -> Float[Array, " places"]:
+    """Takes the places in equal steps, the last of which may overlap the one before."""
+    assert query.mask is not None
+    assert places.mask is not None
+    steps = min(-(-query.mask.size * places.mask.size // pairs_a_step), places.images)
+
+    def score(some: Features) -> jax.Array:
+        summed = shift_score if recipe.bits else shape_score
+        pairs = match_landmarks(recipe, query, some)
+        return summed(pairs, query.relative_boxes, some.relative_boxes)
+
+    if steps <= 1:
+        return score(places)
+    size = -(-places.images // steps)
+
+    def score_a_step(step: jax.Array, scores: jax.Array) -> jax.Array:
+        some = jax.tree.map(lambda field: rows_of(field, step * size, size), places)
+        return jax.lax.dynamic_update_slice(scores, score(some), [step * size])
+
+    return jax.lax.fori_loop(0, steps, score_a_step, jnp.zeros(places.images, jnp.float32))
 
 
 def _score_cells(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:
@@ -82,13 +114,13 @@ def match_landmarks(recipe: Recipe, query: Features, places: Features) -> Landma
         others = places.landmark_codes.swapaxes(0, 1).reshape(-1, recipe.words)
         distances = hamming_distances(query.landmark_codes, others).astype(jnp.int16)
         distances = distances.reshape(len(distances), -1, len(places.mask))
-    else:
-        assert query.descriptors is not None
-        assert places.descriptors is not None
-        others = places.descriptors.reshape(-1, recipe.dimensions)
-        cosines = product("qd,od->qo", query.descriptors, others, others.dtype)
-        distances = 1 - cosines.reshape(len(cosines), len(places.mask), -1).swapaxes(1, 2)
-    pairs = mutual_nearest(distances, query.mask[:, None, None] & places.mask.T[None])
-    if recipe.bits:  # A bit differs with probability angle / pi.
-        return pairs._replace(distance=1 - jnp.cos(pairs.distance * (jnp.pi / recipe.bits)))
-    return pairs
+        pairs = mutual_nearest(distances, query.mask[:, None, None] & places.mask.T[None])
+        # A bit differs with probability angle / pi.
+        return pairs._replace(distance=1 - jnp.cos(pairs.distance * (jnp.pi / recipe.dimensions)))
+
+    assert query.descriptors is not None
+    assert places.descriptors is not None
+    others = places.descriptors.reshape(-1, recipe.dimensions)
+    cosines = product("qd,od->qo", query.descriptors, others, others.dtype)
+    distances = 1 - cosines.reshape(len(cosines), *places.mask.shape)
+    return mutual_nearest(distances, query.mask[:, None, None] & places.mask[None], axis=2)

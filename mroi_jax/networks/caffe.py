@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +11,14 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from mroi_jax.errors import MroiError
-from mroi_jax.kernels.convolution import convolve, reduce_windows
+from mroi_jax.kernels.convolution import Convolution, reduce_windows
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.roi import roi_max_pool
-from mroi_jax.networks.caffe_graph import INPUT, Layer, output_side, path_to
+from mroi_jax.networks.caffe_graph import Layer, output_side, path_to
+
+Weights = dict[str, jax.Array]
+
+_POINTWISE = ("relu", "lrn", "identity")  # They read one position, so they can run on a strip.
 
 
 class CaffeNet(nn.Module):
@@ -41,26 +46,28 @@ class CaffeNet(nn.Module):
                 f"these weights take {len(self.mean_bgr)}-channel images, not "
                 f"{images_rgb.shape[-1]}-channel ones; use a network for colour images"
             )
-        values = {INPUT: images_rgb[..., ::-1] - np.array([[[self.mean_bgr]]], np.float32)}
-        paths = {name: path_to(self.graph, name) for name in self.layers}
-        for layer in (layer for path in paths.values() for layer in path):
-            if layer.name not in values:
-                result = self._run(layer, values[layer.source], images_rgb.shape[1:3])
-                values[layer.name] = result
-        return {name: values[path[-1].name].astype(self.dtype) for name, path in paths.items()}
+
+        @functools.cache
+        def output_of(*path: Layer) -> jax.Array:
+            if not path:
+                return images_rgb[..., ::-1] - np.array([[[self.mean_bgr]]], np.float32)
+            last = max((at for at, x in enumerate(path) if x.kind not in _POINTWISE), default=-1)
+            then = functools.partial(functools.reduce, _pointwise, path[last + 1 :])
+            if last < 0:
+                return then(output_of())
+            layer, values = path[last], output_of(*path[:last])
+            if layer.kind == "convolution":
+                return _convolution(layer, values, self.get_variable("params", layer.name), then)
+            return then(self._run(layer, values.astype(jnp.float32), images_rgb.shape[1:3]))
+
+        return {
+            name: output_of(*path_to(self.graph, name)).astype(self.dtype) for name in self.layers
+        }
 
     def _run(self, layer: Layer, values: jax.Array, image_size: tuple[int, ...]) -> jax.Array:
         match layer.kind:
-            case "convolution" | "inner_product":
-                weights: dict[str, jax.Array] = self.get_variable("params", layer.name)
-                linear = _convolution if layer.kind == "convolution" else _inner_product
-                return linear(layer, values, weights["kernel"]) + weights["bias"][None, None, None]
-            case "relu":
-                if layer.negative_slope:
-                    return jnp.where(values > 0, values, values * layer.negative_slope)
-                return jnp.where(values > 0, values, 0)
-            case "lrn":
-                return _local_response_norm(layer, values)
+            case "inner_product":
+                return _inner_product(layer, values, self.get_variable("params", layer.name))
             case "max_pool" | "mean_pool":
                 return _pool(layer, values)
             case "roi_pool":  # With no boxes to hand, the region is the whole image.
@@ -69,25 +76,37 @@ class CaffeNet(nn.Module):
                 return roi_max_pool(values, boxes, layer.spatial_scale, layer.window)[:, 0]
             case "softmax":
                 return jax.nn.softmax(values, axis=-1)
-            case "flatten":
+            case _:
                 return _flatten(values)[:, None, None]
-            case "identity":
-                return values
 
 
-def _convolution(layer: Layer, values: jax.Array, kernel: jax.Array) -> jax.Array:
+def _pointwise(values: jax.Array, layer: Layer) -> jax.Array:
+    if layer.kind == "lrn":
+        return _local_response_norm(layer, values)
+    if layer.kind == "relu":
+        below = values * layer.negative_slope if layer.negative_slope else 0
+        return jnp.where(values > 0, values, below)
+    return values
+
+
+def _convolution(
+    layer: Layer, values: jax.Array, weights: Weights, then: Callable[[jax.Array], jax.Array]
+) -> jax.Array:
     for axis in (0, 1):
         output_side(layer, axis, values.shape[1 + axis])  # Raises if the image is too small.
-    return convolve(values, kernel, layer.stride, layer.pad, layer.dilation)
+    convolve = Convolution(layer.stride, layer.pad, layer.dilation, then)
+    return convolve(values, weights["kernel"], weights["bias"])
 
 
-def _inner_product(layer: Layer, values: jax.Array, kernel: jax.Array) -> jax.Array:
+def _inner_product(layer: Layer, values: jax.Array, weights: Weights) -> jax.Array:
+    kernel = weights["kernel"]
     if math.prod(values.shape[1:]) != len(kernel):
         raise MroiError(
             f"{layer.name} takes {len(kernel)} values, but this image size gives it "
             f"{math.prod(values.shape[1:])}; use the size that the network was trained at"
         )
-    return product("bi,io->bo", _flatten(values), kernel, kernel.dtype)[:, None, None]
+    sums = product("bi,io->bo", _flatten(values), kernel, kernel.dtype)
+    return (sums + weights["bias"][None])[:, None, None]
 
 
 def _flatten(values: jax.Array) -> jax.Array:
@@ -96,7 +115,7 @@ def _flatten(values: jax.Array) -> jax.Array:
 
 def _local_response_norm(layer: Layer, values: jax.Array) -> jax.Array:
     half, channels = layer.lrn_size // 2, values.shape[-1]
-    squares = jnp.pad(values * values, [(0, 0)] * 3 + [(half, half)])
+    squares = jnp.pad(values * values, [(0, 0)] * (values.ndim - 1) + [(half, half)])
     nearby = [squares[..., start : start + channels] for start in range(layer.lrn_size)]
     scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(jnp.add, nearby)
     if layer.beta == 0.75:  # Every published network's. Two roots are quicker than a power.

@@ -6,7 +6,9 @@ import pytest
 import mroi_jax as mroi
 from experiments.random_caffe import encode
 from mroi_jax.extraction.boxes import grid_boxes
+from mroi_jax.extraction.features import landmarks_of
 from mroi_jax.formats.images import read_picture
+from mroi_jax.mapping import scoring
 from tests import twins
 from tests.caffe_nets import run, small_net
 
@@ -41,9 +43,11 @@ def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
     pooled = [twins.roi_max_pool(x, BOXES, 1 / 16, 6) for x in layers_of(extractor, frame)]
     if "lsh" in name:
         pooled = [bins - bins.mean(axis=(1, 2), keepdims=True) for bins in pooled]
-    projected = twins.fuse_layers([x.reshape(3, -1) for x in pooled]) @ np.vstack(
-        extractor.projection
-    )
+    layers = [twins.fuse_layers([x.reshape(3, -1)]) for x in pooled]
+    matrix = np.vstack(extractor.projection)
+    projected = (
+        twins.fold(layers, len(matrix), 0) if "lsh" in name else np.hstack(layers)
+    ) @ matrix
     features = extractor(frame, boxes_xyxy=BOXES)
     if "lsh" in name:
         projected -= projected.mean(axis=0)
@@ -57,13 +61,29 @@ def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
 @pytest.mark.parametrize(("name", "side"), [("crops-alexnet", 227), ("crops-single-vggm", 224)])
 def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
     extractor = small(name)
-    crops = [frame[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in BOXES.astype(int)]
+    boxes = np.concatenate([BOXES, BOXES[1:] // 2])  # One more than a CPU takes at once.
+    crops = [frame[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in boxes.astype(int)]
     pool5 = [
         layers_of(extractor, cv2.resize(np.float32(crop), (side, side)))[0].ravel()
         for crop in crops
     ]
     expected = twins.fuse_layers([pool5 @ np.vstack(extractor.projection)])
-    np.testing.assert_allclose(extractor(frame, boxes_xyxy=BOXES).descriptors, expected, atol=1e-4)
+    np.testing.assert_allclose(extractor(frame, boxes_xyxy=boxes).descriptors, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mroi-alexnet", "mroi-lsh-alexnet"])
+def test_scoring_places_in_steps_changes_no_score(small, frame, name, monkeypatch):
+    extractor = small(name)
+    frames = np.stack([np.roll(frame, 9 * shift, axis=1) for shift in range(7)])
+    places = landmarks_of(extractor.recipe, extractor(frames, boxes_xyxy=np.stack([BOXES] * 7)))
+
+    def scores():
+        return jax.jit(lambda x: scoring.score_places(extractor.recipe, x[2], x))(places)
+
+    at_once = scores()
+    monkeypatch.setitem(scoring._PAIRS_A_STEP, "cpu", 25)  # Three steps of three places.
+    np.testing.assert_allclose(scores(), at_once, atol=1e-6)
+    assert len(np.unique(at_once)) == 7
 
 
 def test_padded_boxes_are_masked_and_change_nothing(small, frame):

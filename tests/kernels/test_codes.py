@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mroi_jax as mroi
+from mroi_jax.kernels.projection import fold
 from tests import twins
 
 
@@ -67,3 +68,11 @@ def test_integer_hyperplanes_hash_as_floats_do():
     np.testing.assert_array_equal(
         mroi.sign_lsh(vectors, signs.astype(int)), mroi.sign_lsh(vectors, signs)
     )
+
+
+def test_folding_equals_its_twin_and_keeps_angles():
+    vectors = twins.fuse_layers([np.random.default_rng(0).normal(1, 1, (20, 9000))])
+    parts = np.split(vectors.astype(np.float32), [5000], axis=1)
+    folded = np.asarray(jax.jit(lambda parts: fold(parts, 2048, seed=3))(parts))
+    np.testing.assert_allclose(folded, twins.fold(parts, 2048, seed=3), atol=1e-6)
+    assert abs(folded @ folded.T - vectors @ vectors.T).max() < 5 / 2048**0.5

@@ -16,6 +16,7 @@ def test_mutual_nearest_equals_the_twin_under_many_ties(dtype, seed):
         found = [(i, pairs.partner[i, place]) for i in np.flatnonzero(pairs.mutual[:, place])]
         assert found == twins.mutual_pairs(distances[..., place])
     np.testing.assert_array_equal(jax.vmap(mroi.mutual_nearest, 2, 1)(distances), pairs)
+    np.testing.assert_array_equal(mroi.mutual_nearest(distances.swapaxes(1, 2), axis=2), pairs)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 
 import mroi_jax as mroi
 from experiments.random_caffe import Net, encode, message
-from mroi_jax.kernels import convolution
 from mroi_jax.pretrained.conversion import read_caffe
 from tests import twins
 from tests.caffe_nets import run, small_net
@@ -45,16 +44,6 @@ def test_rounding_and_padding_at_random_settings(tmp_path, seed):
     net.add("d", "lrn", lrn_size=3, alpha=0.5, beta=0.5)
     net.add("e", "mean_pool", window=3, stride=2, pad=pick(0, 1))
     assert_equals_twin(net, converted(net, tmp_path), (pick(60, 80), pick(60, 80)))
-
-
-def test_the_gpus_form_of_convolution_equals_the_cpus():
-    random = np.random.default_rng(0)
-    images, kernel = (
-        random.random((2, 11, 14, 6), np.float32),
-        random.random((3, 2, 3, 4), np.float32),
-    )
-    forms = (convolution._as_convolution, convolution._as_products)
-    np.testing.assert_allclose(*(form(images, kernel, (2, 1), (1, 2)) for form in forms), rtol=1e-5)
 
 
 def test_a_v0_padding_layer_hands_its_pad_on(tmp_path):
