@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, UInt32
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.pooling import Maps, Pooled, pool_cells
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.fusion import fuse_layers, l2_normalize
 from mroi_jax.kernels.hashing import pack_signs
 from mroi_jax.kernels.projection import fold, project
@@ -61,7 +62,8 @@ def describe_boxes(
     recipe: Recipe, maps: Maps, pooled: Pooled, mask: Bool[Array, "batch boxes"], matrix: Matrix
 ) -> Features:
     if recipe.hyperplanes == "structured":
-        fused = fold(list(map(l2_normalize, pooled)), sum(map(len, matrix)), recipe.seed)
+        length = sum(map(len, matrix))
+        fused = unfused(lambda: fold(list(map(l2_normalize, pooled)), length, recipe.seed))
     else:
         fused = fuse_layers(pooled)
     projected = project(fused, matrix)
