@@ -73,6 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def main() -> None:
     gc.disable()  # Imports make no garbage, but the search for it would slow them by a fifth.
+    # Each copy of OpenBLAS would keep a core spinning for a tenth of a second after it is loaded.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     _use_caches()
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
     flags.override_value(logging.VERBOSITY, logging.ERROR)

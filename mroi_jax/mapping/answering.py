@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numpy as np
 
 from mroi_jax.errors import MroiError
@@ -52,7 +53,8 @@ class Answerer:
                 pool.submit(self.search.rank, blank, top_k, least, real=0)
             first = list(itertools.islice(batches, 1))
         for batch, features in itertools.chain(first, batches):
-            ranking = self.search.rank(features, top_k, least, real=len(batch))
+            # From the host like the blank query, or `jit` would prepare its programs again.
+            ranking = self.search.rank(jax.device_get(features), top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):
                 yield file.name, matches_of(self._store, ranking, row, top_k)
 
