@@ -32,14 +32,18 @@ def add_map(parser: argparse.ArgumentParser) -> None:
 
 def add_moved_weights(parser: argparse.ArgumentParser) -> None:
     add_weights(parser)
+    add_scene_weights(parser)
+
+
+def add_scene_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scene_weights", metavar="PATH", help="a scene classifier's, if they moved"
     )
 
 
-def open_map(arguments: argparse.Namespace) -> PlaceMap:
+def open_map(arguments: argparse.Namespace, path: str | None = None) -> PlaceMap:
     return PlaceMap.open(
-        arguments.map, weights=arguments.weights, scene_weights=arguments.scene_weights
+        path or arguments.map, weights=arguments.weights, scene_weights=arguments.scene_weights
     )
 
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import os
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "If the first SOURCE is a map, the others are paired with its places."
     shared.add_sources(parser)
     shared.add_extractor(parser)
+    shared.add_scene_weights(parser)
     parser.add_argument(
         "--top_k", metavar="K", type=shared.positive, default=20, help="alike images for each"
     )
@@ -55,23 +57,24 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(opened(arguments.output))
         if map_path:
-            places = stack.enter_context(PlaceMap.open(map_path, weights=arguments.weights))
+            places = stack.enter_context(shared.open_map(arguments, map_path))
             shared.require_places(places, map_path)
         root, names = _names(files, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:
             places = stack.enter_context(PlaceMap.temporary(shared.extractor(arguments)))
             places.add(files, on_unreadable=left_out, progress=progress)
-            readable = {place.name for place in places.places()}
+            if not (readable := {place.name for place in places.places()}):
+                raise MroiError("none of the images could be read; check the sources")
             files = [file for file in files if file.name in readable]
             timed = [x for x in files if x.video_frame or arguments.neighbours is not None]
             reach = _VIDEO_NEIGHBOURS if arguments.neighbours is None else arguments.neighbours
             neighbours = neighbours_in_time(timed, reach)
         write_frames(files, root, on_unreadable=left_out, progress=progress)
-        pairs = image_pairs(
-            places, files, arguments.top_k, neighbours, on_unreadable=left_out, progress=progress
-        )
-        written = write_pairs(((names[query], names[place]) for query, place in pairs), stream)
+        query = functools.partial(places.query, files, on_unreadable=left_out)
+        answer = functools.partial(query if map_path else places.query_own, progress=progress)
+        pairs = image_pairs(answer, arguments.top_k, neighbours)
+        written = write_pairs(((names[first], names[second]) for first, second in pairs), stream)
     say(f"Wrote {counted(written, 'pair')}, with names relative to {root}")
     return left_out.exit_status
 

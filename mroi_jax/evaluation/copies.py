@@ -10,10 +10,10 @@ from mroi_jax.mapping.store import Place
 
 def copies_in_map(queries: Sequence[ImageFile], places: Sequence[Place]) -> dict[str, str]:
     """For each such query, the place with its digest."""
-    by_digest = {place.digest: place.name for place in places}
-    copies = {}
+    digests = {}
     for query in queries:
         with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
-            if (digest := digest_of(query)) in by_digest:
-                copies[query.name] = by_digest[digest]
-    return copies
+            digests[query.name] = digest_of(query)
+    wanted = set(digests.values())
+    found = {place.digest: place.name for place in places if place.digest in wanted}
+    return {name: found[digest] for name, digest in digests.items() if digest in found}

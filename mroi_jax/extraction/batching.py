@@ -15,6 +15,8 @@ from mroi_jax.extraction.recipes import Recipe
 
 Batch = TypeVar("Batch")
 
+_FEWEST_IN_A_CPU_BATCH = 6  # Fewer are quicker one at a time than padded to 8.
+
 
 def batch_size(recipe: Recipe) -> int:
     """A CPU gains nothing past 8 small images, and box recipes fill its caches with one."""
@@ -27,10 +29,23 @@ def batch_size(recipe: Recipe) -> int:
 def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = False) -> Features:
     """Describes up to a batch of frames as a map keeps them. Unless `alone`, it pads the batch."""
     if len({frame.shape for frame in frames}) > 1:
-        singles = [encode(extractor, [frame], alone=True) for frame in frames]
-        return joined(singles + singles[-1:] * (batch_size(extractor.recipe) - len(frames)))
+        return _encode_mixed(extractor, frames)
     padding = 0 if alone else batch_size(extractor.recipe) - len(frames)
     return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
+
+
+def _encode_mixed(extractor: Extractor, frames: Sequence[np.ndarray]) -> Features:
+    """A shape gets a padded batch if it has enough frames, and else they go one at a time."""
+    size = batch_size(extractor.recipe)
+    enough = _FEWEST_IN_A_CPU_BATCH if jax.default_backend() == "cpu" else 2
+    parts: list[tuple[list[int], Features]] = []
+    for shape in dict.fromkeys(frame.shape for frame in frames):
+        alike = [row for row, frame in enumerate(frames) if frame.shape == shape]
+        for rows in [alike] if len(alike) >= enough else [[row] for row in alike]:
+            parts.append((rows, encode(extractor, [frames[x] for x in rows], alone=len(rows) == 1)))
+    order = np.argsort(np.concatenate([rows for rows, _ in parts]))
+    features = joined([jax.device_get(part)[: len(rows)] for rows, part in parts])
+    return features[np.pad(order, (0, size - len(frames)), "edge")]
 
 
 def joined(batches: Sequence[Batch]) -> Batch:

@@ -149,17 +149,21 @@ def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
 
 
 def _resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    ratios = np.divide(pixels.shape[:2], size)
+    """OpenCV's area filter is quick only at halving, so that does most of the work."""
+    shape = np.array(pixels.shape[:2])
+    while (shape / size).min() > 4 * _MARGIN and not (shape % 2).any():
+        shape //= 2
+        pixels = _scaled(pixels, shape, cv2.INTER_AREA)
+    ratios = shape / size
     if ratios.min() > _MARGIN:
-        # OpenCV's area filter is quick only at halving. A bilinear step to a multiple of the size
-        # skips no pixel, and gives nearly the same result.
+        # A bilinear step to a multiple of the size skips no pixel, and blurs little.
         halvings = np.ceil(np.log2(ratios / _MARGIN)).astype(int)
         pixels = _scaled(pixels, size << halvings, cv2.INTER_LINEAR)
         for done in range(1, halvings.max() + 1):
             pixels = _scaled(pixels, size << (halvings - done).clip(min=0), cv2.INTER_AREA)
     else:
         # Shrinking comes first and alone: OpenCV drops the area filter if either axis grows.
-        pixels = _scaled(pixels, np.minimum(size, pixels.shape[:2]), cv2.INTER_AREA)
+        pixels = _scaled(pixels, np.minimum(size, shape), cv2.INTER_AREA)
         pixels = _scaled(pixels, np.array(size), cv2.INTER_LINEAR)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
 

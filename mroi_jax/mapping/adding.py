@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 
@@ -18,6 +18,8 @@ from mroi_jax.mapping.store import Place, Store, name_clash
 
 _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
 
+Hashed = Callable[[ImageFile], bytes]  # `digest_of`, or one that remembers.
+
 
 @dataclasses.dataclass(frozen=True)
 class Added:
@@ -28,7 +30,9 @@ class Added:
     moved: int = 0
 
 
-def new_files(files: Sequence[ImageFile], known: dict[str, bytes]) -> tuple[list[ImageFile], int]:
+def new_files(
+    files: Sequence[ImageFile], known: dict[str, bytes], hashed: Hashed = digest_of
+) -> tuple[list[ImageFile], int]:
     """Returns the files still to add, and the number that repeat a place or an earlier file.
 
     A name that stands for two different images raises here, before any long work.
@@ -40,7 +44,7 @@ def new_files(files: Sequence[ImageFile], known: dict[str, bytes]) -> tuple[list
         digest = None
         if file.name in digests or uses[file.name] > 1:
             with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
-                digest = digest_of(file)
+                digest = hashed(file)
         if digest is None or file.name not in digests:
             new.append(file)
         if digest is not None and digests.setdefault(file.name, digest) != digest:
@@ -56,6 +60,7 @@ def add_files(
     move_known: bool,
     on_unreadable: OnUnreadable | None,
     progress: bool,
+    hashed: Hashed = digest_of,
 ) -> Added:
     """Commits as it goes, so the same call after an interruption does only the rest.
 
@@ -64,7 +69,7 @@ def add_files(
     store.check_frame(file.position for file in files)
     known = store.digests(file.name for file in files)
     moves = {x.name: x.position for x in files if move_known and x.position and x.name in known}
-    files, skipped = new_files(files, known)
+    files, skipped = new_files(files, known, hashed)
     moved = store.move(moves) if moves else 0
     batches = describe_files(extractor, files, on_unreadable=on_unreadable, progress=progress)
     added = 0

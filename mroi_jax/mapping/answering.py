@@ -1,10 +1,8 @@
 """Turns the features of queries into matches: one at a time, or along their traverses."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,9 +10,10 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.image_file import ImageFile
+from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.results import Match
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.mapping.describing import Described, one_by_one
+from mroi_jax.mapping.describing import Described, one_by_one, stored_features
 from mroi_jax.mapping.following import Follower
 from mroi_jax.mapping.ranking import Ranking
 from mroi_jax.mapping.route import Route
@@ -44,6 +43,9 @@ class Answerer:
         self, batches: Iterable[Described], length: int, top_k: int, least: float
     ) -> Iterator[Answer]:
         """`length` is that of each batch's features."""
+        if self._recipe.seqslam_frames:  # It has no answer for a frame alone.
+            yield from self.by_traverse(batches, top_k, least)
+            return
         batches = iter(batches)
         with ThreadPoolExecutor(1) as pool:
             if not self.search.comparisons and self._recipe.shortlist and not self._has_scenes:
@@ -83,7 +85,7 @@ class Answerer:
 
     def route(self) -> Route:
         if len(self._route) != self._store.count():
-            self._route = Route.of(self._store)
+            self._route = self._route.grown(self._store)
         return self._route
 
     def in_sequence(
@@ -99,14 +101,6 @@ class Answerer:
         return (matches_of(self._store, ranking, 0, top_k) for ranking in rankings)
 
 
-def stored_features(store: Store, place_ids: np.ndarray) -> Features:
-    """Places as queries. The ids rise, and any padding of -1 follows them."""
-    codes: Any = None
-    if store.header.recipe.shortlist:
-        codes = store.global_codes(place_ids[place_ids != NO_PLACE], rows=len(place_ids))
-    return dataclasses.replace(store.landmarks(place_ids), global_code=codes)
-
-
 def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Match]:
     place_ids, scores, confidence, accepted = (field[row, :top_k].tolist() for field in ranking)
     labels = store.labels(place_id for place_id in place_ids if place_id != NO_PLACE)
@@ -118,4 +112,4 @@ def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Mat
 
 def _traverse(file: ImageFile) -> object:
     """Equal for the frames of one route. An image that has no order is a route by itself."""
-    return file.name if file.frame is None else file.traverse
+    return file.name if file.frame is None else (file.traverse, traverse_of(file.name))

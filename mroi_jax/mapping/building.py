@@ -1,6 +1,7 @@
 """Builds a map so that an interruption loses neither the work done nor an older map."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable
+from mroi_jax.formats.image_file import digest_of
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.sources import ImageFile, Sources, list_images
-from mroi_jax.mapping.adding import Added, add_files, new_files
+from mroi_jax.mapping.adding import Added, Hashed, add_files, new_files
 from mroi_jax.mapping.database import check_target, create_database, move_database
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.store import Store
@@ -38,7 +40,8 @@ def build_map(
     """
     path = Path(path)
     files = list_images(sources, options=SourceOptions(**options))
-    new_files(files, known={})  # Refuses clashing names before any file is made.
+    hashed = functools.cache(digest_of)
+    new_files(files, {}, hashed)  # Refuses clashing names before any file is made.
     if not _is_unfinished(path):
         check_target(path, overwrite=overwrite)
     extractor = load_extractor(
@@ -47,7 +50,7 @@ def build_map(
     header = Header.of(extractor)
 
     draft = path
-    resumes = _resumes(draft, header, files)
+    resumes = _resumes(draft, header, files, hashed)
     if path.exists() and not resumes:
         if not overwrite:
             raise MroiError(
@@ -55,14 +58,20 @@ def build_map(
                 "repeat that command, or start again with --overwrite"
             )
         draft = Path(f"{path.resolve()}.partial")
-        resumes = _resumes(draft, header, files)
+        resumes = _resumes(draft, header, files, hashed)
         check_target(draft, overwrite=_is_unfinished(draft))
     if not resumes:
         create_database(draft, header, finished=False)
 
     with contextlib.closing(Store(draft)) as store:
         result = add_files(
-            store, extractor, files, move_known=True, on_unreadable=on_unreadable, progress=progress
+            store,
+            extractor,
+            files,
+            move_known=True,
+            on_unreadable=on_unreadable,
+            progress=progress,
+            hashed=hashed,
         )
         is_empty = store.count() == 0
     if is_empty:
@@ -81,12 +90,12 @@ def _is_unfinished(path: Path) -> bool:
     return False
 
 
-def _resumes(path: Path, header: Header, files: Sequence[ImageFile]) -> bool:
+def _resumes(path: Path, header: Header, files: Sequence[ImageFile], hashed: Hashed) -> bool:
     """Whether `path` is an unfinished map, all of whose places this build would make too."""
     if not _is_unfinished(path):
         return False
     with contextlib.suppress(MroiError), contextlib.closing(Store(path)) as store:
         known = store.digests(file.name for file in files)
-        new_files(files, known)  # Raises if an image has changed since.
+        new_files(files, known, hashed)  # Raises if an image has changed since.
         return store.header == header and len(known) == store.count()
     return False

@@ -1,12 +1,16 @@
 """Runs files and arrays through an extractor, for adding and for querying alike."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 from jax.typing import ArrayLike
 from PIL import Image
+from tqdm import tqdm
 
 from mroi_jax.extraction.batching import batch_size, encode
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
@@ -15,8 +19,11 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable, read_batches
 from mroi_jax.formats.images import Picture, read_picture, resize_array
 from mroi_jax.formats.sources import ImageFile, Source
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.mapping.shelves import padded
+from mroi_jax.mapping.store import Store
 
-Described = tuple[list[tuple[ImageFile, Picture]], Features]
+Described = tuple[Sequence[tuple[ImageFile, object]], Features]  # A file may bring its picture.
 
 
 def describe_files(
@@ -25,7 +32,7 @@ def describe_files(
     *,
     on_unreadable: OnUnreadable | None,
     progress: bool,
-) -> Iterator[Described]:
+) -> Iterator[tuple[list[tuple[ImageFile, Picture]], Features]]:
     """Yields each batch with its features. Only the last has padding, which follows its images."""
     recipe = extractor.recipe
     for batch in read_batches(
@@ -50,6 +57,23 @@ def describe_image(
     else:
         frame = to_rgb(resize_array(image, size_for), channel_order)
     return encode(extractor, [frame], alone=True)
+
+
+def describe_places(store: Store, length: int, *, progress: bool) -> Iterator[Described]:
+    """A map's own places, as `describe_files` gave them, in padded batches of that length."""
+    files = [ImageFile(x.folder or Path(), x.name, x.frame) for x in store.places()]
+    starts = range(0, len(files), length)
+    for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
+        batch = [(file, None) for file in files[start : start + length]]
+        yield batch, stored_features(store, padded(start + np.arange(len(batch)), length))
+
+
+def stored_features(store: Store, place_ids: np.ndarray) -> Features:
+    """Places as queries. The ids rise, and any padding of -1 follows them."""
+    codes: Any = None
+    if store.header.recipe.shortlist:
+        codes = store.global_codes(place_ids[place_ids != NO_PLACE], rows=len(place_ids))
+    return dataclasses.replace(store.landmarks(place_ids), global_code=codes)
 
 
 def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:

@@ -1,11 +1,10 @@
 """Chooses the pairs of images that structure from motion should match."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import ImageFile, by_traverse
-from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.formats.results import Answers
 
 
 def neighbours_in_time(files: Sequence[ImageFile], reach: int) -> dict[str, list[str]]:
@@ -19,23 +18,18 @@ def neighbours_in_time(files: Sequence[ImageFile], reach: int) -> dict[str, list
 
 
 def image_pairs(
-    places: PlaceMap,
-    files: Sequence[ImageFile],
-    top_k: int,
-    neighbours: dict[str, list[str]],
-    *,
-    on_unreadable: OnUnreadable | None = None,
-    progress: bool = False,
+    answer: Callable[[int], Answers], top_k: int, neighbours: dict[str, list[str]]
 ) -> Iterator[tuple[str, str]]:
-    """Yields each file with its `top_k` best other places, then with its neighbours.
+    """Yields each query with its `top_k` best other places, then with its neighbours.
 
     Neighbours do not count towards `top_k`, so that a video's list reaches its revisits.
+
+    Args:
+        answer: Gives that many matches for each query.
     """
-    known = {place.name for place in places.places()}
     spare = 1 + max(map(len, neighbours.values()), default=0)
-    answers = places.query(files, top_k + spare, on_unreadable=on_unreadable, progress=progress)
-    for name, matches in answers:
-        near = [other for other in neighbours.get(name, ()) if other in known]
+    for name, matches in answer(top_k + spare):
+        near = neighbours.get(name, [])
         others = (
             match.place for match in matches if match.score > 0 and match.place not in (name, *near)
         )

@@ -1,6 +1,7 @@
 """The order of a map's places along their traverses."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import numpy as np
@@ -24,15 +25,38 @@ class Route:
 
     @classmethod
     def of(cls, store: Store) -> Self:
-        place_ids, traverses, is_ordered = np.array(store.in_route_order(), int).reshape(-1, 3).T
+        return cls._of_rows(store.in_route_order())
+
+    @classmethod
+    def _of_rows(cls, rows: np.ndarray) -> Self:
+        place_ids, traverses, is_ordered = rows.T
         starts = (np.diff(traverses, prepend=-1) != 0) | (is_ordered == 0)
         return cls(place_ids.astype(np.int32), np.argsort(place_ids), starts.cumsum(dtype=np.int32))
 
     @classmethod
     def of_one_walk(cls, places: int) -> Self:
         """For places that were added in their order."""
-        order = np.arange(places, dtype=np.int32)
-        return cls(order, order, np.zeros(places, np.int32))
+        order = _counting_to(1 << places.bit_length())[:places]
+        return cls(order, order, np.broadcast_to(np.int32(0), places))
+
+    def grown(self, store: Store) -> Self:
+        """With the places added since. Only those are read, if they all come after the others."""
+        if not len(self):
+            return self.of(store)
+        last = int(self.place_ids[-1])
+        tail = self._of_rows(store.in_route_order(start=len(self), also=last))
+        if tail.place_ids[0] != last:
+            return self.of(store)
+        return type(self)(
+            np.append(self.place_ids, tail.place_ids[1:]),
+            np.append(self.stops, tail.stops[1:] + len(self) - 1),
+            np.append(self.traverses, tail.traverses[1:] + self.traverses[-1] - 1),
+        )
 
     def __len__(self) -> int:
         return len(self.place_ids)
+
+
+@functools.lru_cache(maxsize=1)  # A walk asks for a longer route at every frame.
+def _counting_to(stop: int) -> np.ndarray:
+    return np.arange(stop, dtype=np.int32)

@@ -24,7 +24,7 @@ from mroi_jax.mapping.partitions import classes_of_places
 _CHUNK = "SELECT codes FROM global_codes WHERE chunk = ?"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Place:
     """What a map knows about a place, besides its codes.
 
@@ -75,17 +75,15 @@ class Store(Database):
         query = """SELECT places.name, digest, folder, frame, time, position
             FROM places JOIN traverses ON traverses.id = traverse ORDER BY places.id"""
         with self.transaction() as database:
-            rows = database.execute(query).fetchall()
-        return [
-            Place(name, digest, _folder(folder), frame, time, self._position(position))
-            for name, digest, folder, frame, time, position in rows
-        ]
+            return [
+                Place(name, digest, _folder(folder), frame, time, self._position(position))
+                for name, digest, folder, frame, time, position in database.execute(query)
+            ]
 
     def traverses(self) -> list[tuple[str, int]]:
         """Each traverse's name and number of places. Single images count together, with no name."""
-        query = """SELECT traverses.name, COUNT(*)
-            FROM places JOIN traverses ON traverses.id = traverse
-            GROUP BY IIF(traverses.name = '', 0, traverse) ORDER BY MIN(traverse)"""
+        query = """SELECT name, SUM((SELECT COUNT(*) FROM places WHERE traverse = traverses.id))
+            FROM traverses GROUP BY IIF(name = '', 0, id) ORDER BY MIN(id)"""
         with self.transaction() as database:
             return database.execute(query).fetchall()
 
@@ -164,11 +162,18 @@ class Store(Database):
         names = classifier.classes if classifier else ()
         return {name: sizes.get(scene, 0) for scene, name in enumerate(names)}
 
-    def in_route_order(self) -> list[tuple[int, int, bool]]:
-        """Each place's id, its traverse, and whether it has a frame number, along the traverses."""
-        query = "SELECT id, traverse, frame NOT NULL FROM places ORDER BY traverse, frame, id"
+    def in_route_order(self, start: int = 0, also: int = 0) -> np.ndarray:
+        """Rows of a place's id, its traverse, and whether it has a frame number, in route order.
+
+        They are for the ids from `start` on, and for the earlier id `also`.
+        """
+        # The plus keeps SQLite from walking the whole index to spare itself a small sort.
+        some = "WHERE id IN (SELECT ? UNION SELECT id FROM places WHERE id >= ?) ORDER BY +"
+        query = f"""SELECT id, traverse, frame NOT NULL FROM places
+            {some if start else "ORDER BY"} traverse, frame, id"""
         with self.transaction() as database:
-            return database.execute(query).fetchall()
+            rows = database.execute(query, (also, start) if start else ())
+            return np.fromiter(rows, np.dtype((np.int64, 3)))
 
     def append(self, places: Sequence[Place], features: Features) -> int:
         """Adds the places that are not yet in the map, all or none, and returns their number."""

@@ -146,3 +146,17 @@ def test_a_sequence_needs_order_on_both_sides(places, extractor, street):
         unordered.add(singles)
         with pytest.raises(mroi.MroiError, match="a map of frames in order"):
             unordered.sequence()
+
+
+def test_a_route_that_grew_equals_one_read_afresh(places, monkeypatch):
+    store, frame = places._store, np.zeros((20, 30, 3), np.uint8)
+    route, read_afresh = Route.of(store), Route.of
+    steps = [["a/0"], ["a/1", "lone"], ["other", "b/0", "b/1"], ["a/2"], ["b/2"]]
+    whole_reads = []
+    monkeypatch.setattr(Route, "of", lambda *_: whole_reads.append(names) or read_afresh(store))
+    for names in steps:
+        for name in names:
+            places.add_image(frame, name)
+        route = route.grown(store)
+        np.testing.assert_equal(vars(route), vars(read_afresh(store)))
+    assert whole_reads == [["a/2"]]  # Only it lands in the middle.

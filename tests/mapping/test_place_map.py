@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 import mroi_jax as mroi
+from mroi_jax.extraction.batching import encode
+from mroi_jax.formats.images import read_picture, resize_array
 from tests.conftest import STREET_PLACES
 
 
@@ -188,3 +190,16 @@ def test_one_map_holds_frames_of_every_shape(extractor, street, tmp_path):
         grids = places.to_device().landmarks.grid[:5].tolist()
     assert grids == [[11, 20], [13, 17], [14, 10], [11, 20], [20, 11]]
     assert all(name == best.place and best.score > 0.99 for name, (best,) in answers)
+
+
+def test_stored_codes_answer_as_their_images_do(places, street):
+    assert list(places.query_own(3)) == list(places.query(street / "day", 3))
+
+
+def test_a_batch_of_mixed_shapes_keeps_its_order(extractor, street):
+    wide = [read_picture(street / "day" / f"{n}.jpg", (154, 280)).pixels_rgb for n in range(6)]
+    tall = resize_array(wide[0], extractor.recipe.size_for((16, 9)))
+    mixed = encode(extractor, [*wide[:2], tall, *wide[2:]]).global_code
+    together, alone = encode(extractor, wide), encode(extractor, [tall], alone=True)
+    expected = np.insert(together.global_code[:7], 2, alone.global_code[0], axis=0)
+    np.testing.assert_array_equal(mixed, expected)

@@ -2,9 +2,9 @@
 
 import bisect
 import collections
+import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
@@ -52,7 +52,7 @@ def frame_numbers(names: Iterable[str]) -> dict[str, int]:
 def _numbers_in(name: str) -> list[int]:
     if frame := split_frame_name(name):
         return [frame[1]]
-    stem = PurePosixPath(name).stem
+    stem = posixpath.splitext(posixpath.basename(name))[0]
     if stem.startswith("@"):
         raise MroiError(f"{name} is named by position, not by frame; judge it with --radius")
     if numbers := [int(digits) for digits in re.findall(r"[0-9]+", stem)]:
