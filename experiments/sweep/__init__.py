@@ -1,0 +1,1 @@
+"""Every command and public function, on small inputs and on large ones."""
