@@ -86,27 +86,36 @@ class Timing:
     high: float
 
     def __str__(self) -> str:
-        return f"{self.median:.3g} ({self.low:.3g} to {self.high:.3g})"
+        values = dataclasses.astuple(self)
+        return "{} ({} to {})".format(*(f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in values))
 
 
 def time_in_turns(
-    calls: Mapping[str, Callable[[], object]], *, turns: int, repeats: int = 1, per: int = 1
+    calls: Mapping[str, Callable[[], object]],
+    *,
+    turns: int,
+    repeats: int = 1,
+    seconds: float = 0,
+    per: int = 1,
 ) -> dict[str, Timing]:
     """Times calls that wait for their own results, divided by `per` items a call.
 
-    They take turns, so that a machine's changes of pace touch all alike. Each turn starts with an
-    untimed call if it has `repeats`: the last contender's threads may still be spinning.
+    They take turns, so that a machine's changes of pace touch all alike. A turn lasts for `repeats`
+    calls and `seconds`, at least. If it has several calls it starts with an untimed one: the last
+    contender's threads may still be spinning, and its data fills the caches.
     """
     times: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(turns):
         for name, call in calls.items():
-            if turn == 0 or repeats > 1:
+            if turn == 0 or repeats > 1 or times[name][-1] < seconds:
                 call()
-            for _ in range(repeats):
+            spent: list[float] = []
+            while len(spent) < repeats or sum(spent) < seconds:
                 start = time.perf_counter()
                 call()
-                times[name].append((time.perf_counter() - start) * 1000 / per)
-    return {name: Timing(*np.percentile(values, [50, 25, 75])) for name, values in times.items()}
+                spent.append(time.perf_counter() - start)
+            times[name] += spent
+    return {x: Timing(*np.percentile(times[x], [50, 25, 75]) * 1000 / per) for x in calls}
 
 
 def ready(function: Callable[..., object], *inputs: object) -> Callable[[], object]:
@@ -115,9 +124,9 @@ def ready(function: Callable[..., object], *inputs: object) -> Callable[[], obje
     return lambda: jax.block_until_ready(compiled(*inputs))
 
 
-def megabytes(function: Callable[..., object], *inputs: object) -> float:
+def megabytes(function: Callable[..., object], *inputs: object, with_inputs: bool = True) -> float:
     """What XLA allots to a call: its inputs, weights included, its results and scratch space."""
     memory = jax.jit(function).lower(*inputs).compile().memory_analysis()
     assert memory is not None
-    sizes = memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.temp_size_in_bytes
-    return float(sum(sizes)) / 1e6
+    held = memory.argument_size_in_bytes if with_inputs else 0
+    return float(held + memory.output_size_in_bytes + memory.temp_size_in_bytes) / 1e6

@@ -56,7 +56,7 @@ def figure(rows: int = 1, columns: int = 1, size: float = 4) -> tuple["Figure", 
 
 def path(ending: str) -> Path:
     """Where this experiment's file with that ending goes."""
-    return Path(OUTPUT.value, Path(sys.argv[0]).stem + ending)
+    return Path(OUTPUT.value, _name() + ending)
 
 
 def save(drawn: "Figure") -> None:
@@ -67,29 +67,50 @@ def verdict(is_met: object) -> str:
     return "met" if is_met else "MISSED"
 
 
+def machine(*packages: str) -> str:
+    """The device and the versions, in one line."""
+    return ", ".join([_device(), *map(" ".join, _versions(packages).items())])
+
+
 def run(main: Callable[[], None], *packages: str) -> None:
     """Parses the flags and calls `main`. `packages` are peers whose versions matter."""
 
     def recorded(argv: list[str]) -> None:
         if argv[1:]:
             raise app.UsageError(f"unexpected argument {argv[1]}")
-        versions = {"python": platform.python_version()}
-        versions |= {name: _version(name) for name in (*_PACKAGES, *packages)}
-        device = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores"
-        say(", ".join([device, *(f"{name} {version}" for name, version in versions.items())]))
+        say(machine(*packages))
         if QUICK.value:
             say("Quick mode: these figures show only that the script runs.")
         try:
             Path(OUTPUT.value).mkdir(parents=True, exist_ok=True)
             main()
         except (MroiError, OSError) as error:
-            sys.exit(f"{Path(argv[0]).stem}: {error}")
-        facts = {"device": device, "versions": versions, "settings": _settings(), "tables": _tables}
+            sys.exit(f"{_name()}: {error}")
+        facts = {
+            "device": _device(),
+            "versions": _versions(packages),
+            "settings": _settings(),
+            "tables": _tables,
+        }
         path(".json").write_text(json.dumps(facts, indent=1, default=_plain), encoding="utf-8")
         path(".md").write_text("\n\n".join(_markdown) + "\n", encoding="utf-8")
 
     flags.override_value(logging.VERBOSITY, logging.WARNING)
     app.run(recorded)
+
+
+def _name() -> str:
+    script = Path(sys.argv[0])
+    return script.parent.name if script.stem == "__main__" else script.stem
+
+
+def _device() -> str:
+    return f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores"
+
+
+def _versions(packages: Sequence[str]) -> dict[str, str]:
+    found = {name: _version(name) for name in (*_PACKAGES, *packages)}
+    return {"python": platform.python_version()} | found
 
 
 def _version(package: str) -> str:

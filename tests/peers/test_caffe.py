@@ -1,15 +1,14 @@
-"""The Caffe networks and BING against PyTorch and OpenCV 4. See experiments/opencv_peer.py."""
+"""The Caffe networks and BING against PyTorch and OpenCV 4. See experiments/peers/opencv.py."""
 
 import numpy as np
 import pytest
 import torch
+from experiments.peers.caffe import run_layers
+from experiments.peers.opencv import opencv
 from PIL import Image
 
 import mroi_jax as mroi
 from experiments import random_caffe
-from experiments.opencv_peer import opencv
-from experiments.torch_mroi import TorchMroi, run_layers
-from mroi_jax.formats.images import read_picture
 from mroi_jax.pretrained.conversion import read_caffe
 from tests import twins
 from tests.caffe_nets import run
@@ -100,21 +99,3 @@ def test_bing_gives_opencvs_boxes_on_50_photos(data, models, call_opencv):
         expected = call_opencv("bing", image[..., ::-1].copy(), models / "bing")[:100]
         shares.append((bing(image) == expected).all(axis=1).mean())
     assert np.mean(shares) >= 0.99
-
-
-def test_the_pytorch_baseline_gives_our_descriptors_and_answer(alexnet, gardens):
-    extractor = mroi.load_extractor("mroi-alexnet", **alexnet)
-    names = ["day_right/Image010.jpg", "day_right/Image090.jpg", "night_right/Image090.jpg"]
-    frames = np.stack([read_picture(gardens / name, (360, 640)).pixels_rgb for name in names])
-    ours = extractor(frames)
-    boxes, shares = (torch.tensor(np.asarray(x)) for x in (ours.boxes_xyxy, ours.relative_boxes))
-    peer = TorchMroi(extractor, "cpu", compile_mode=None)
-    descriptors = peer.describe(torch.tensor(frames), boxes)
-    assert (descriptors.float().numpy() * ours.descriptors).sum(axis=-1).min() > 0.995
-
-    sides = shares[:2, :, 2:] - shares[:2, :, :2]
-    score, place = peer.localize(torch.tensor(frames[2:]), boxes[2:], descriptors[:2], sides)[0]
-    places = mroi.DeviceMap.from_features(extractor.recipe, extractor(frames[:2]))
-    ranking = mroi.localize_frames(extractor, places, frames[2:])
-    assert place == 1 == ranking.place_ids[0, 0]
-    assert score.item() == pytest.approx(float(ranking.scores[0, 0]), abs=0.03)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from experiments.torch_default import TorchDefault
 
 import mroi_jax as mroi
 from experiments.common import read_frames
-from experiments.torch_default import TorchDefault
 from mroi_jax.formats.images import read_picture
 
 
@@ -32,19 +32,3 @@ def test_every_block_agrees_with_transformers_on_real_photos(data, size):
         np.testing.assert_allclose(
             layers[name].reshape(2, -1, 384), tokens[:, 1:], atol=1e-3, rtol=0
         )
-
-
-@pytest.mark.parametrize("batch", [1, 4])
-def test_the_pytorch_baseline_gives_our_answers(extractor, street, batch):
-    day, night = (read_frames(street / name, (360, 640)) for name in ("day", "night"))
-    mirrored = np.concatenate([day[:, ::-1], day[:, :, ::-1]] * 3)  # Fills the shortlist.
-    places = mroi.DeviceMap.from_features(
-        extractor.recipe, extractor(np.concatenate([day, mirrored]))
-    )
-    ours = mroi.localize_frames(extractor, places, night[:batch])
-    with torch.inference_mode():
-        ids, scores = TorchDefault(extractor, places, (360, 640), "cpu")(
-            torch.tensor(night[:batch])
-        )
-    np.testing.assert_array_equal(ids, ours.place_ids)
-    np.testing.assert_allclose(scores, ours.scores, atol=0.03)

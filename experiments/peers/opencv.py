@@ -18,7 +18,7 @@ import numpy as np
 @contextlib.contextmanager
 def opencv() -> Iterator[Callable[..., np.ndarray]]:
     """Yields a function that calls those of `opencv_worker` by name."""
-    default = Path(__file__).parents[1] / ".venv-opencv" / "bin" / "python"
+    default = Path(__file__).parents[2] / ".venv-opencv" / "bin" / "python"
     command = [
         os.environ.get("MROI_OPENCV_PYTHON", default),
         Path(__file__).with_name("opencv_worker.py"),

@@ -1,4 +1,4 @@
-"""Answers calls to OpenCV 4's contrib build, in the environment that `opencv_peer` starts it in."""
+"""Answers calls to OpenCV 4's contrib build, in the environment that `opencv.py` starts it in."""
 
 import os
 import pickle

@@ -1,0 +1,1 @@
+"""mroi_jax beside PyTorch and faiss. docs/benchmarks.md has the method."""

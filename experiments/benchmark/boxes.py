@@ -1,0 +1,235 @@
+"""The recipes of boxes: from an image to its best place, and stage by stage."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+import torch
+
+import mroi_jax as mroi
+from experiments import common, runner
+from experiments.benchmark import contenders, inputs
+from experiments.benchmark.agreement import same_answers, same_places
+from experiments.benchmark.contenders import OURS, Stages, peer
+from experiments.benchmark.contest import SHORTCUTS, Claim, Contender, Contest
+from experiments.peers.boxes import BINS, TorchBoxes, TorchHashedBoxes
+from experiments.peers.hamming import quickest_search
+from experiments.peers.opencv import opencv
+from experiments.peers.style import Style
+from mroi_jax.extraction.codes import describe_boxes
+from mroi_jax.extraction.features import landmarks_of
+from mroi_jax.extraction.pooling import pool_rois
+from mroi_jax.formats.sources import list_images
+from mroi_jax.mapping.ranking import score_all
+from mroi_jax.networks.network import Network
+
+_PLACES = 1000
+_QUERIES = 2
+
+Proposer = Callable[[np.ndarray], np.ndarray]
+
+
+class Setting:
+    """A recipe's map of a few photos over and over, and as queries the frames that follow them."""
+
+    def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
+        self.name, self.extractor = name, inputs.load(name)
+        recipe = self.extractor.recipe
+        self.count = 8 if runner.QUICK.value else _PLACES
+        self.originals = 2 if recipe.crop_side or runner.QUICK.value else 10
+        walk = list_images(common.gardens("day_right"))
+        step = len(walk) // self.originals
+        features = common.describe_source(self.extractor, walk[::step])
+        self._queries = common.read_frames(walk[1::step], recipe.image_size)
+        self.file = stack.enter_context(inputs.place_map(self.extractor, features, self.count))
+
+    def frames(self, count: int) -> np.ndarray:
+        return self._queries[np.arange(1, count + 1) % self.originals]
+
+    def boxes(self, frames: np.ndarray) -> np.ndarray:
+        return np.stack([np.asarray(self.extractor.bing(frame)) for frame in frames])  # type: ignore[misc]
+
+    @functools.cached_property
+    def places(self) -> mroi.DeviceMap:
+        return self.file.to_device()
+
+    @functools.cached_property
+    def models(self) -> dict[Style, TorchBoxes]:
+        make: Callable[..., TorchBoxes] = TorchBoxes
+        if self.places.index is not None:
+            search = quickest_search(inputs.global_codes(self.places, self.count), inputs.device())
+            make = functools.partial(TorchHashedBoxes, search=search)
+        return {style: make(self.extractor, self.places, style) for style in inputs.peer_styles()}
+
+    def batches(self) -> tuple[int, ...]:
+        """A box recipe fills a CPU's caches with one image, and crops fill a GPU."""
+        return (
+            (1, inputs.batch()) if inputs.on_gpu() and not self.extractor.recipe.crop_side else (1,)
+        )
+
+
+def with_proposals(name: str) -> Iterator[Contest]:
+    """`mroi-*` and its hashed form against the plain recipe, and then the stages."""
+    with contextlib.ExitStack() as stack:
+        plain, hashed = (Setting(x, stack) for x in (name, name.replace("mroi", "mroi-lsh")))
+        if inputs.on_gpu():
+            yield from (_on_gpu(plain, hashed, batch) for batch in plain.batches())
+        else:
+            propose = stack.enter_context(_opencv_bing(plain.extractor.recipe.landmarks))
+            yield _on_cpu(plain, hashed, propose)
+            if name.endswith("alexnet"):
+                yield _proposals(plain, propose)
+        yield from _whole(plain)
+        yield from _stages(plain)
+
+
+def with_boxes_given(name: str) -> Iterator[Contest]:
+    with contextlib.ExitStack() as stack:
+        yield from _whole(Setting(name, stack))
+
+
+def _claim(setting: Setting, plain: Setting, target: float, detail: str = "") -> Claim:
+    """Even `mroi-*` takes a shortcut: its BING leaves out work that cannot change the boxes."""
+    headline = f"{inputs.label(setting.name)}, image to best place among {setting.count:,}{detail}"
+    recalls = None if plain.name.endswith("vggm") else (setting.name, plain.name)
+    return Claim(SHORTCUTS, target, headline, recalls)
+
+
+def _against_plain(
+    work: str, plain: Setting, ours: list[Contender], peers: list[Contender], items: int
+) -> Contest:
+    name, agreement = f"{OURS}, hashed", same_places(plain.originals, 0)
+    ours = [ours[0], dataclasses.replace(ours[1], name=name, agreement=agreement)]
+    title = f"{inputs.label(plain.name)}, {work} among {plain.count:,}"
+    return Contest(title, ours, peers, same_answers(plain.originals, 0), items)
+
+
+def _on_cpu(plain: Setting, hashed: Setting, propose: Proposer) -> Contest:
+    frames = plain.frames(_QUERIES)
+
+    def answer(model: TorchBoxes) -> np.ndarray:
+        return np.vstack([model.answer(frame[None], propose(frame)[None]) for frame in frames])
+
+    ours = [
+        contenders.one_by_one(_claim(setting, plain, target), setting.file, frames)
+        for setting, target in ((plain, 2), (hashed, 5))
+    ]
+    peers = [peer(f"OpenCV and {style}", answer, model) for style, model in plain.models.items()]
+    return _against_plain("image to best place", plain, ours, peers, len(frames))
+
+
+def _on_gpu(plain: Setting, hashed: Setting, batch: int) -> Contest:
+    """No peer has BING for a GPU, so PyTorch gets the boxes for nothing while ours finds them."""
+    frames = plain.frames(batch)
+    ours = [
+        contenders.on_device(
+            _claim(x, plain, target, f", batch {batch}"),
+            mroi.localize_frames,
+            x.extractor,
+            x.places,
+            frames,
+        )
+        for x, target in ((plain, 2), (hashed, 5))
+    ]
+    boxes = plain.boxes(frames)
+    peers = [peer(style, model.answer, frames, boxes) for style, model in plain.models.items()]
+    return _against_plain(f"batch {batch}: image to best place", plain, ours, peers, batch)
+
+
+def _proposals(setting: Setting, propose: Proposer) -> Contest:
+    frames = setting.frames(_QUERIES)
+    return Contest(
+        "BING, 640x360",
+        [Contender(OURS, functools.partial(setting.boxes, frames), Claim(SHORTCUTS, 5))],
+        [Contender("OpenCV", lambda: list(map(propose, frames)))],
+        lambda found, expected: (found == expected).all(axis=-1).mean() >= 0.99,
+        len(frames),
+    )
+
+
+@jax.jit
+def _rank(
+    extractor: mroi.Extractor, places: mroi.DeviceMap, frames: jax.Array, boxes: jax.Array
+) -> mroi.Ranking:
+    return mroi.rank_places(extractor.recipe, places, extractor(frames, boxes_xyxy=boxes))
+
+
+def _whole(setting: Setting) -> Iterator[Contest]:
+    for batch in setting.batches():
+        frames = setting.frames(batch)
+        boxes = setting.boxes(frames)
+        yield Contest(
+            f"{inputs.label(setting.name)}, batch {batch}: "
+            f"image and boxes to best place among {setting.count:,}",
+            [
+                contenders.on_device(
+                    Claim(), _rank, setting.extractor, setting.places, frames, boxes
+                )
+            ],
+            [peer(style, model.answer, frames, boxes) for style, model in setting.models.items()],
+            same_answers(setting.originals, 0),
+            batch,
+        )
+
+
+def _stages(setting: Setting) -> Iterator[Contest]:
+    extractor, frames = setting.extractor, setting.frames(1)
+    recipe, boxes = extractor.recipe, setting.boxes(frames)
+
+    def joined(layers: list[jax.Array], *shape: int) -> np.ndarray:
+        return np.concatenate([np.reshape(x, (*shape, -1)) for x in layers], axis=-1)
+
+    def network(network: Network, frames: jax.Array) -> list[jax.Array]:
+        layers = network(frames.astype(np.float32))
+        return [layers[name] for name in recipe.layers]
+
+    start = torch.from_numpy(frames).to(inputs.device())
+    stages = Stages(f"{inputs.label(setting.name)}, batch 1", setting.models, start, 1)
+    maps = yield from stages.stage(
+        "network",
+        network,
+        (extractor.network, frames),
+        lambda model, frames: model.network(frames),
+        layout=lambda maps: maps.permute(0, 2, 3, 1),
+        as_array=lambda maps: joined(maps, *maps[0].shape[:3]),
+    )
+    pooled = yield from stages.stage(
+        "RoI pooling",
+        functools.partial(pool_rois, recipe, extractor.network),
+        (maps, boxes.astype(np.float32)),
+        lambda model, maps: model.pool(maps, boxes),
+        layout=lambda pooled: pooled.permute(0, 2, 3, 1),
+        as_array=lambda pooled: joined(pooled, recipe.landmarks, BINS, BINS),
+    )
+    yield from stages.stage(
+        "fusion and projection",
+        lambda pooled, mask, matrix: describe_boxes(recipe, [], pooled, mask, matrix).descriptors,
+        (pooled, np.ones(boxes.shape[:2], bool), jax.tree.leaves(extractor.projection)),
+        lambda model, pooled: model.project(pooled),
+        layout=lambda descriptors: descriptors[None],
+    )
+    shares = next(iter(setting.models.values())).as_shares(boxes)[0]
+    yield from stages.stage(
+        f"matching {setting.count:,} places",
+        functools.partial(score_all, recipe),
+        (landmarks_of(recipe, extractor(frames)), setting.places.landmarks),
+        lambda model, descriptors: model.match(descriptors, shares),
+        layout=lambda scores: scores[None],
+    )
+
+
+@contextlib.contextmanager
+def _opencv_bing(count: int) -> Iterator[Proposer]:
+    """The trip between the processes adds under 1 ms."""
+    if not common.BING_MODEL.value:
+        raise mroi.MroiError("OpenCV's BING needs its whole model; pass --bing_model")
+    model = Path(common.BING_MODEL.value)
+    with opencv() as call:
+        yield lambda frame_rgb: call("bing", cv2.cvtColor(frame_rgb, cv2.COLOR_RGB2BGR), model)[
+            :count
+        ]

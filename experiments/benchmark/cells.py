@@ -1,0 +1,164 @@
+"""The recipes of cells: from JPEG files with and without shortcuts, and stage by stage."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import jax
+import numpy as np
+import torch
+
+import mroi_jax as mroi
+from experiments import common
+from experiments.benchmark import contenders, inputs
+from experiments.benchmark.agreement import same_answers, same_places, same_values
+from experiments.benchmark.contenders import OURS, Stages, peer
+from experiments.benchmark.contest import EQUAL, SHORTCUTS, Claim, Contender, Contest
+from experiments.peers import images
+from experiments.peers.cells import TorchCells
+from experiments.peers.export import export_cells
+from experiments.peers.hamming import as_words, quickest_search
+from mroi_jax.extraction.codes import describe_cells
+from mroi_jax.extraction.features import landmarks_of
+from mroi_jax.formats.images import read_picture
+from mroi_jax.mapping.scoring import score_places
+
+_QUERIES_ONE_BY_ONE = 8
+_BATCHES = 4
+_SMALL_MAP = 1000
+
+
+class Peers:
+    """The plain recipe in each style of PyTorch, with a copy of a map."""
+
+    def __init__(self, extractor: mroi.Extractor, places: mroi.DeviceMap, count: int) -> None:
+        exported = export_cells(extractor)
+        self.models = {style: TorchCells(exported, style) for style in inputs.peer_styles()}
+        self._search = quickest_search(inputs.global_codes(places, count), inputs.device())
+        self.landmarks = as_words(places.landmarks.landmark_codes, inputs.device())
+
+    def answering(self, batches: Callable[[], Iterable[np.ndarray]]) -> list[Contender]:
+        def answer(model: TorchCells) -> np.ndarray:
+            return np.vstack([model.answer(x, self._search, self.landmarks) for x in batches()])
+
+        return [peer(style, answer, model) for style, model in self.models.items()]
+
+
+def mapped(extractor: mroi.Extractor) -> mroi.Features:
+    return common.describe_source(extractor, inputs.photos("day_right"))
+
+
+def from_files() -> Iterator[Contest]:
+    quick, plain, count = inputs.load("default"), inputs.load_plain("default"), inputs.large_map()
+    size, originals = plain.recipe.image_size, len(inputs.photos("day_right"))
+    with (
+        inputs.place_map(quick, mapped(quick), count) as quick_map,
+        inputs.place_map(plain, mapped(plain), count) as plain_map,
+    ):
+        peers = Peers(plain, plain_map.to_device(), count)
+        few = inputs.photos("night_right", _QUERIES_ONE_BY_ONE)
+        many = inputs.photos("night_right", _BATCHES * inputs.batch())
+        for manner, ask, paths, batches in (
+            ("one at a time", contenders.one_by_one, few, lambda: _singly(few, size)),
+            (
+                "batched",
+                contenders.batched,
+                many,
+                lambda: images.read_batches(many, size, inputs.batch()),
+            ),
+        ):
+            work = f"`default`, JPEG to answer among {count:,}, {manner}"
+            ours = [
+                dataclasses.replace(
+                    ask(Claim(SHORTCUTS, 2, work, ("default", "plain")), quick_map, paths),
+                    agreement=same_places(originals),
+                ),
+                ask(
+                    Claim(EQUAL, 1, f"{work}, no shortcuts", ("plain", "plain")),
+                    plain_map,
+                    paths,
+                    f"{OURS}, no shortcuts",
+                ),
+            ]
+            yield Contest(work, ours, peers.answering(batches), same_answers(originals), len(paths))
+    yield Contest(
+        "`default`: JPEG to resized frame",
+        [Contender(OURS, lambda: [read_picture(x, size).pixels_rgb for x in few], Claim())],
+        [Contender("OpenCV", lambda: [images.read_frame(path, size) for path in few])],
+        same_values,
+        len(few),
+    )
+
+
+def from_frames(name: str) -> Iterator[Contest]:
+    """A GPU resizes its frames, and meets the large map. On a CPU `from_files` covers both."""
+    extractor = inputs.load_plain(name)
+    recipe, features = extractor.recipe, mapped(extractor)
+    count = inputs.large_map() if inputs.on_gpu() else min(_SMALL_MAP, inputs.large_map())
+    with inputs.place_map(extractor, features, count) as place_map:
+        places = place_map.to_device()
+    peers = Peers(extractor, places, count)
+    for batch in (1, inputs.batch()) if name == "default" else (1,):
+        paths = inputs.photos("night_right", batch)
+        frames = common.read_frames(
+            paths, inputs.FRAME_SIZE if inputs.on_gpu() else recipe.image_size
+        )
+        title = f"`{name}`, batch {batch}"
+        work = f"{title}: frame to answer among {count:,}"
+        claim = Claim(target=2, headline=work) if inputs.on_gpu() else Claim()
+        yield Contest(
+            work,
+            [contenders.on_device(claim, mroi.localize_frames, extractor, places, frames)],
+            peers.answering(functools.partial(list, [frames])),
+            same_answers(features.images),
+            batch,
+        )
+        if name == "default":
+            resized = common.read_frames(paths, recipe.image_size)
+            yield from _stages(title, extractor, places, peers, resized)
+
+
+def _stages(
+    title: str, extractor: mroi.Extractor, places: mroi.DeviceMap, peers: Peers, frames: np.ndarray
+) -> Iterator[Contest]:
+    recipe, batch = extractor.recipe, len(frames)
+    stages = Stages(title, peers.models, torch.from_numpy(frames).to(inputs.device()), batch)
+    maps = yield from stages.stage(
+        "network",
+        lambda network, frames: network(frames.astype(np.float32))[recipe.layers[0]],
+        (extractor.network, frames),
+        lambda model, frames: model.network(frames),
+        layout=lambda layers: layers[0].unflatten(1, recipe.grids[0]),
+    )
+    features = yield from stages.stage(
+        "projection and whitening",
+        functools.partial(describe_cells, recipe),
+        ([maps], jax.tree.leaves(extractor.projection), extractor.position_bias),
+        lambda model, layers: model.describe(layers),
+        as_array=lambda features: np.asarray(features.descriptors),
+    )
+    queries = landmarks_of(recipe, extractor(frames))
+    assert places.index is not None
+    shortlist = np.asarray(places.index.search(features.global_code, recipe.shortlist or 1)[1])
+    candidates = peers.landmarks[torch.tensor(shortlist, device=inputs.device())]
+    yield from stages.stage(
+        f"matching {recipe.shortlist} places",
+        functools.partial(_score_each, recipe),
+        (queries, places.landmarks[shortlist]),
+        lambda model, cells: model.scores(cells, candidates),
+        words=candidates.numel() * recipe.region_count,
+    )
+
+
+def _score_each(
+    recipe: mroi.Recipe, queries: mroi.Features, candidates: mroi.Features
+) -> jax.Array:
+    step = queries.images if inputs.on_gpu() else None
+    return jax.lax.map(
+        lambda pair: score_places(recipe, *pair), (queries, candidates), batch_size=step
+    )
+
+
+def _singly(paths: list[Path], size: tuple[int, int]) -> Iterator[np.ndarray]:
+    return (images.read_frame(path, size)[None] for path in paths)

@@ -1,0 +1,184 @@
+"""The recipes of boxes, from frames of the recipe's size and given boxes to the best place."""
+
+import math
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+import mroi_jax as mroi
+from experiments.peers.caffe import TorchCaffe
+from experiments.peers.cells import tile_matrix
+from experiments.peers.export import projection_matrix
+from experiments.peers.hamming import Search, agreements, as_words
+from experiments.peers.style import Style
+
+BINS = 6
+_CROPS_AT_ONCE_ON_CPU = 10
+_SHIFT_SIGMA = 0.1
+
+
+class TorchBoxes(nn.Module):
+    """`mroi-*`, `fast-rcnn-*` and `crops-*`.
+
+    The layers are pooled as one map, and the projection's rows are reordered to suit.
+    """
+
+    def __init__(self, extractor: mroi.Extractor, places: mroi.DeviceMap, style: Style) -> None:
+        super().__init__()
+        self.recipe, self.style = extractor.recipe, style
+        self.caffe = TorchCaffe(extractor, style)
+        matrix = style.tensor(projection_matrix(extractor))
+        parts = matrix.split([BINS**2 * count for count in self.caffe.channels])
+        by_bin = torch.cat([part.unflatten(0, (BINS**2, -1)) for part in parts], dim=1)
+        self.projection = style.weight(by_bin.flatten(0, 1).T.contiguous())
+        self.shares = torch.tensor(np.asarray(places.landmarks.relative_boxes, np.float32))
+        self.shares = self.shares.to(style.device)
+        if places.landmarks.descriptors is not None:
+            self.descriptors = style.weight(
+                style.tensor(places.landmarks.descriptors).flatten(0, 1)
+            )
+        self.network = style.program(self.caffe)
+        self.project = style.program(self._project)
+        self.match = style.program(self._match)
+
+    def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Each frame's best (place, score)."""
+        scores = list(map(self.match, self.describe(frames, boxes), self.as_shares(boxes)))
+        return torch.stack(torch.stack(scores).max(dim=1)[::-1], dim=1).cpu().numpy()
+
+    def describe(self, frames: np.ndarray, boxes: np.ndarray) -> torch.Tensor:
+        if self.recipe.crop_side:
+            pooled = torch.cat(list(map(self.pool_crops, frames, boxes)))
+        else:
+            pooled = self.pool(self.network(torch.from_numpy(frames).to(self.style.device)), boxes)
+        return self.project(pooled).unflatten(0, boxes.shape[:2])
+
+    def as_shares(self, boxes: np.ndarray) -> torch.Tensor:
+        shares = (boxes + np.array([0, 0, 1, 1])) / np.array(self.recipe.image_size[::-1] * 2)
+        return torch.tensor(shares, dtype=torch.float32).to(self.style.device)
+
+    def pool(self, maps: torch.Tensor, boxes: np.ndarray) -> torch.Tensor:
+        if self.style.device == "cuda":
+            from torchvision.ops import roi_pool
+
+            # torchvision has no bfloat16 kernel.
+            maps = maps.half() if maps.dtype == torch.bfloat16 else maps
+            return roi_pool(maps, list(torch.tensor(boxes).to(maps)), BINS, 1 / 16)
+        # Quicker than torchvision. Boxes may overhang the map, where zeros are harmless.
+        maps = functional.pad(maps, (0, 2, 0, 2)).contiguous(memory_format=torch.channels_last)
+        cells = (boxes / 16 + 0.5).astype(int).tolist()
+        pooled = [
+            functional.adaptive_max_pool2d(image[:, :, top : bottom + 1, left : right + 1], BINS)
+            for image, corners in zip(maps.split(1), cells, strict=True)
+            for left, top, right, bottom in corners
+        ]
+        return torch.cat(pooled)
+
+    def pool_crops(self, frame: np.ndarray, boxes: np.ndarray) -> torch.Tensor:
+        side = self.recipe.crop_side
+        assert side is not None
+        if self.style.device == "cuda":
+            return self.network(sample_crops(torch.tensor(frame).cuda(), boxes, side))
+        crops = [
+            cv2.resize(frame[top : bottom + 1, left : right + 1], (side, side))
+            for left, top, right, bottom in boxes.round().astype(int)
+        ]
+        batches = torch.from_numpy(np.stack(crops)).split(_CROPS_AT_ONCE_ON_CPU)
+        return torch.cat([self.network(batch) for batch in batches])
+
+    def _project(self, pooled: torch.Tensor) -> torch.Tensor:
+        return functional.normalize(self._fuse_and_project(pooled), dim=-1).to(self.style.dtype)
+
+    def _fuse_and_project(self, pooled: torch.Tensor) -> torch.Tensor:
+        layers = pooled.permute(0, 2, 3, 1).float().split(self.caffe.channels, dim=-1)
+        units = [
+            x * x.square().sum((1, 2, 3), keepdim=True).clamp(min=1e-12).rsqrt() for x in layers
+        ]
+        fused = torch.cat(units, dim=-1).to(self.style.dtype).flatten(1)
+        return functional.linear(fused, self.projection).float()
+
+    def _match(self, query: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+        cosines = (self.descriptors @ query.T).unflatten(0, (len(self.shares), -1))
+        best, mutual, theirs = _mutual_pairs(cosines, self.shares)
+        return ((1 - (1 - best) * _shape_factor(shares, theirs)) * mutual).mean(1)
+
+
+class TorchHashedBoxes(TorchBoxes):
+    """`mroi-lsh-*`."""
+
+    def __init__(
+        self, extractor: mroi.Extractor, places: mroi.DeviceMap, style: Style, search: Search
+    ) -> None:
+        super().__init__(extractor, places, style)
+        self.search = search
+        self.codes = as_words(places.landmarks.landmark_codes, style.device)
+        corner = projection_matrix(extractor)[: sum(self.caffe.channels)]
+        self.corner = style.tensor(corner[:, : self.recipe.global_bits_a_cell])
+        self.global_bits = style.program(self._global_bits)
+
+    def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        assert self.recipe.shortlist is not None
+        maps = self.network(torch.from_numpy(frames).to(self.style.device))
+        bits = self.global_bits(maps)
+        distances, shortlist = self.search(bits, self.recipe.shortlist)
+        projected = self.project(self.pool(maps, boxes)).unflatten(0, boxes.shape[:2])
+        scores = torch.stack(list(map(self.match, projected, self.as_shares(boxes), shortlist)))
+        scores = scores * (1 - 4 / 3 * distances / bits.shape[1]).clamp(min=0)
+        scores, best = scores.sqrt().max(dim=1, keepdim=True)
+        return torch.hstack([shortlist.gather(1, best), scores]).cpu().numpy()
+
+    def _global_bits(self, maps: torch.Tensor) -> torch.Tensor:
+        layers = maps.flatten(2).mT.float().split(self.caffe.channels, dim=-1)
+        cells = [functional.normalize(x - x.mean(-1, keepdim=True), dim=-1) for x in layers]
+        pooling = tile_matrix(maps.shape[2:], self.recipe.global_grids).to(maps.device)
+        return ((pooling @ torch.cat(cells, -1)).to(maps.dtype) @ self.corner).flatten(1) >= 0
+
+    def _project(self, pooled: torch.Tensor) -> torch.Tensor:
+        return self._fuse_and_project(pooled - pooled.float().mean((2, 3), keepdim=True))
+
+    def _match(  # type: ignore[override]
+        self, projected: torch.Tensor, shares: torch.Tensor, shortlist: torch.Tensor
+    ) -> torch.Tensor:
+        query, places = projected >= projected.mean(0), self.codes[shortlist].flatten(0, 1)
+        products = agreements(query[None], places[None], self.style)[0].T
+        products = products.unflatten(0, (len(shortlist), -1))
+        best, mutual, theirs = _mutual_pairs(products, self.shares[shortlist])
+        similarity = (best * (math.pi / 2 / query.shape[1])).sin().clamp(min=0) * mutual
+        weights = similarity**2 / _shape_factor(shares, theirs)
+        moved = theirs - shares
+        x, y = ((moved[..., :2] + moved[..., 2:]) / 2).permute(2, 0, 1).contiguous()
+        gaps = (x[..., None] - x[:, None]) ** 2 + (y[..., None] - y[:, None]) ** 2
+        support = (weights[..., None] * (gaps / (-2 * _SHIFT_SIGMA**2)).exp()).sum(1)
+        return (weights * support).sum(1).sqrt() / len(query)
+
+
+def sample_crops(frame: torch.Tensor, boxes: np.ndarray, side: int) -> torch.Tensor:
+    """Cuts out and resizes all boxes in one kernel, as a GPU needs."""
+    corners = torch.tensor(boxes, dtype=torch.float32).to(frame.device)[..., None]
+    first, last = corners[:, :2], corners[:, 2:]
+    centres = (torch.arange(side, device=frame.device) + 0.5) / side
+    sources = (first + centres * (last - first + 1) - 0.5).clamp(first, last)
+    x, y = (2 * sources[:, axis] / (frame.shape[1 - axis] - 1) - 1 for axis in (0, 1))
+    grid = torch.stack(torch.broadcast_tensors(x[:, None], y[..., None]), dim=-1)
+    image = frame.permute(2, 0, 1)[None].float()
+    crops = functional.grid_sample(image, grid.flatten(0, 1)[None], align_corners=True)
+    return crops[0].permute(1, 2, 0).unflatten(0, (len(boxes), side)).contiguous()
+
+
+def _mutual_pairs(
+    similarity: torch.Tensor, place_shares: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """From (places, their boxes, boxes): each best similarity, if it is mutual, and its box."""
+    best, partner = similarity.max(dim=1)
+    own_index = torch.arange(similarity.shape[2], device=similarity.device)
+    mutual = similarity.argmax(dim=2).gather(1, partner) == own_index
+    theirs = place_shares.gather(1, partner[..., None].expand(-1, -1, 4))
+    return best.float(), mutual, theirs
+
+
+def _shape_factor(shares: torch.Tensor, partners: torch.Tensor) -> torch.Tensor:
+    ours, theirs = (x[..., 2:] - x[..., :2] for x in (shares, partners))
+    return (0.5 * ((ours - theirs).abs() / torch.maximum(ours, theirs)).sum(-1)).exp()

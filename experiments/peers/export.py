@@ -1,0 +1,51 @@
+"""Copies what an extractor has drawn or fitted, so that a peer's codes match its codes."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+import mroi_jax as mroi
+from experiments.peers import dinov2
+from mroi_jax.kernels import whitening, windows
+from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
+
+
+def projection_matrix(extractor: mroi.Extractor) -> np.ndarray:
+    return np.vstack(jax.tree.leaves(extractor.projection)).astype(np.float32)
+
+
+def export_cells(extractor: mroi.Extractor) -> dict[str, Any]:
+    """A recipe of cells as tensors and plain values, which `torch.save` can store."""
+    recipe, location = extractor.recipe, extractor.network.location
+    grid, last = recipe.grids[0], recipe.layers[-1]
+    path = Path(location, DINOV2_SMALL.filename) if location else DINOV2_SMALL.fetch()
+    depth = 12 if last == "final" else int(last.removeprefix("block"))
+    bias = jax.image.resize(
+        np.asarray(extractor.position_bias), (*grid, recipe.dimensions), "linear", antialias=False
+    )
+    fields = (
+        "image_size",
+        "layers",
+        "global_grids",
+        "global_bits_a_cell",
+        "shortlist",
+        "lag_penalty",
+    )
+    settings = {name: getattr(recipe, name) for name in fields} | {
+        "grid": grid,
+        "depth": depth,
+        "ridge": whitening.RIDGE_A_CELL * math.prod(grid),
+        "nodes": whitening.NODES,
+        "chance": windows.agreement_by_chance(recipe.dimensions),
+    }
+    return {
+        "settings": settings,
+        "network": dinov2.prepare(load_file(path), grid, depth),
+        "projection": torch.tensor(projection_matrix(extractor)).T.contiguous(),
+        "position_bias": torch.tensor(np.asarray(bias)).flatten(0, 1),
+    }

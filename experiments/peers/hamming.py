@@ -1,0 +1,127 @@
+"""Exact search among packed codes: by faiss on a CPU, and by PyTorch on a GPU."""
+
+import os
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from experiments.peers.style import Style
+
+# From the queries' bits, and how many to find, to the distances and ids of the nearest codes.
+Search = Callable[[torch.Tensor, int], tuple[torch.Tensor, torch.Tensor]]
+
+
+def as_words(codes: Any, device: str) -> torch.Tensor:
+    """PyTorch cannot shift uint32."""
+    return torch.tensor(np.asarray(codes).view(np.int32), device=device)
+
+
+def signs(words: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Unpacks int32 words to values of -1 and 1."""
+    masks = 1 << torch.arange(32, device=words.device, dtype=torch.int32)
+    return torch.where(words[..., None] & masks != 0, 1.0, -1.0).to(dtype).flatten(-2)
+
+
+def agreements(bits: torch.Tensor, words: torch.Tensor, style: Style) -> torch.Tensor:
+    """For (batch, n, bits) and packed (batch, m, words): equal bits less unequal, (batch, n, m)."""
+    ours = torch.where(bits, 1.0, -1.0)
+    if (style.device, style.dtype, len(bits)) == ("cpu", torch.bfloat16, 1):
+        # As exact, and twice as quick.
+        return torch._int_mm(ours[0].char(), signs(words[0], torch.int8).T)[None].float()
+    return (ours.to(style.dtype) @ signs(words, style.dtype).mT).float()
+
+
+def search_by_index(index: Any) -> Search:
+    def search(bits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        distances, ids = index.search(np.packbits(bits.numpy(), axis=1, bitorder="little"), count)
+        return torch.from_numpy(distances), torch.from_numpy(ids)
+
+    return search
+
+
+def flat_index(codes: np.ndarray, *, use_heap: bool = True, batch: int = 32) -> Any:
+    import faiss
+
+    index: Any = faiss.IndexBinaryFlat(32 * codes.shape[1])
+    index.use_heap, index.query_batch_size = use_heap, batch
+    index.add(np.ascontiguousarray(codes).view(np.uint8))
+    return index
+
+
+def sharded_index(codes: np.ndarray) -> Any:
+    """faiss gives a query one thread, unless the index is in shards."""
+    import faiss
+
+    shards = faiss.IndexBinaryShards(32 * codes.shape[1], True)
+    for part in np.array_split(codes, os.cpu_count() or 1):
+        shards.add_shard(flat_index(part))
+    return shards
+
+
+def searches(codes: np.ndarray, device: str) -> dict[str, Search]:
+    """Each way that may be the quickest. The first is the one that people write."""
+    if device == "cuda":
+        compiled = Style(device=device, is_compiled=True)
+        return {
+            "PyTorch, a product of signs": search_by_signs(codes, Style(device=device)),
+            "PyTorch, a product of signs, compiled": search_by_signs(codes, compiled),
+            "PyTorch, a count of bits, compiled": search_by_count(codes, compiled),
+        }
+    return {
+        "faiss": search_by_index(flat_index(codes)),
+        "faiss, one block of queries": search_by_index(flat_index(codes, batch=1024)),
+        "faiss, counting sort": search_by_index(flat_index(codes, use_heap=False, batch=1024)),
+        "faiss, a shard a core": search_by_index(sharded_index(codes)),
+    }
+
+
+def quickest_search(codes: np.ndarray, device: str) -> Search:
+    """Tries all `searches` on the first batch of each size, and keeps to the quickest."""
+    candidates = searches(codes, device).values()
+    chosen: dict[int, Search] = {}
+
+    def search(bits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        def seconds(candidate: Search) -> float:
+            return min(timeit.repeat(lambda: candidate(bits, count)[1].cpu(), number=1, repeat=5))
+
+        if len(bits) not in chosen:
+            chosen[len(bits)] = min(candidates, key=seconds)
+        return chosen[len(bits)](bits, count)
+
+    return search
+
+
+def search_by_signs(codes: np.ndarray, style: Style) -> Search:
+    # float16 holds every even number to 4096, so only the nearest codes' distances are rounded.
+    table = signs(as_words(codes, style.device), torch.float16)
+
+    def distances(bits: torch.Tensor) -> torch.Tensor:
+        return (bits.shape[1] - (torch.where(bits, 1.0, -1.0).half() @ table.T).int()) // 2
+
+    return _nearest(distances, style)
+
+
+def search_by_count(codes: np.ndarray, style: Style) -> Search:
+    table = as_words(codes, style.device)
+
+    def distances(bits: torch.Tensor) -> torch.Tensor:
+        shifts = torch.arange(32, device=bits.device, dtype=torch.int32)
+        queries = (bits.unflatten(1, (-1, 32)).int() << shifts).sum(-1, dtype=torch.int32)
+        # PyTorch has no population count, but the compiler fuses these steps into one kernel.
+        words = queries[:, None] ^ table
+        words = words - ((words >> 1) & 0x55555555)
+        words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
+        counts = (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
+        return counts.sum(-1, dtype=torch.int32)
+
+    return _nearest(distances, style)
+
+
+def _nearest(distances: Callable[[torch.Tensor], torch.Tensor], style: Style) -> Search:
+    program = style.program(
+        lambda bits, count: torch.stack(distances(bits).topk(count, largest=False))
+    )
+    return lambda bits, count: tuple(program(bits, count))
