@@ -3,6 +3,7 @@
 python -m experiments.recall [--recipe NAME]
 """
 
+from collections.abc import Callable
 from typing import Any, get_args
 
 import numpy as np
@@ -29,9 +30,13 @@ TARGETS = {
 
 def gardens_recall(extractor: mroi.Extractor) -> list[float]:
     """Recall@1 for each pair of traverses. Each traverse is described once."""
-    codes, recalls = Traverses(extractor), []
+    return recall_of_codes(extractor.recipe, Traverses(extractor).__getitem__)
+
+
+def recall_of_codes(recipe: mroi.Recipe, codes: Callable[[str], mroi.Features]) -> list[float]:
+    recalls = []
     for mapped, queries in common.GARDENS_PAIRS:
-        best = best_places(extractor.recipe, codes[mapped], codes[queries]).place_ids
+        best = best_places(recipe, codes(mapped), codes(queries)).place_ids
         recalls.append(percent_within(np.asarray(best), TOLERANCE))
     return recalls
 

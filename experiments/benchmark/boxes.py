@@ -38,7 +38,7 @@ class Setting:
     """A recipe's map of a few photos over and over, and as queries the frames that follow them."""
 
     def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
-        self.name, self.extractor = name, inputs.load(name)
+        self.name, self.extractor = name, inputs.load_plain(name)
         recipe = self.extractor.recipe
         self.count = 8 if runner.QUICK.value else _PLACES
         self.originals = 2 if recipe.crop_side or runner.QUICK.value else 10

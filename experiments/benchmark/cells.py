@@ -28,6 +28,8 @@ _QUERIES_ONE_BY_ONE = 8
 _BATCHES = 4
 _SMALL_MAP = 1000
 
+Batches = Callable[[], Iterable[np.ndarray]]
+
 
 class Peers:
     """The plain recipe in each style of PyTorch, with a copy of a map."""
@@ -38,7 +40,7 @@ class Peers:
         self._search = quickest_search(inputs.global_codes(places, count), inputs.device())
         self.landmarks = as_words(places.landmarks.landmark_codes, inputs.device())
 
-    def answering(self, batches: Callable[[], Iterable[np.ndarray]]) -> list[Contender]:
+    def answering(self, batches: Batches) -> list[Contender]:
         def answer(model: TorchCells) -> np.ndarray:
             return np.vstack([model.answer(x, self._search, self.landmarks) for x in batches()])
 
@@ -50,41 +52,38 @@ def mapped(extractor: mroi.Extractor) -> mroi.Features:
 
 
 def from_files() -> Iterator[Contest]:
+    """With no shortcuts, ours decodes as the peer does, runs in bfloat16 and searches exactly."""
     quick, plain, count = inputs.load("default"), inputs.load_plain("default"), inputs.large_map()
-    size, originals = plain.recipe.image_size, len(inputs.photos("day_right"))
-    with (
-        inputs.place_map(quick, mapped(quick), count) as quick_map,
-        inputs.place_map(plain, mapped(plain), count) as plain_map,
-    ):
-        peers = Peers(plain, plain_map.to_device(), count)
-        few = inputs.photos("night_right", _QUERIES_ONE_BY_ONE)
-        many = inputs.photos("night_right", _BATCHES * inputs.batch())
-        for manner, ask, paths, batches in (
-            ("one at a time", contenders.one_by_one, few, lambda: _singly(few, size)),
-            (
-                "batched",
-                contenders.batched,
-                many,
-                lambda: images.read_batches(many, size, inputs.batch()),
-            ),
-        ):
-            work = f"`default`, JPEG to answer among {count:,}, {manner}"
-            ours = [
-                dataclasses.replace(
-                    ask(Claim(SHORTCUTS, 2, work, ("default", "plain")), quick_map, paths),
-                    agreement=same_places(originals),
-                ),
-                ask(
-                    Claim(EQUAL, 1, f"{work}, no shortcuts", ("plain", "plain")),
-                    plain_map,
-                    paths,
-                    f"{OURS}, no shortcuts",
-                ),
-            ]
-            yield Contest(work, ours, peers.answering(batches), same_answers(originals), len(paths))
+    size, features = plain.recipe.image_size, mapped(quick)
+    few = inputs.photos("night_right", _QUERIES_ONE_BY_ONE)
+    many = inputs.photos("night_right", _BATCHES * inputs.batch())
+
+    def contest(manner: str, ask: Callable, paths: list[Path], batches: Batches) -> Contest:
+        def without_shortcuts() -> np.ndarray:
+            rankings = [mroi.localize_frames(plain, exact, frames) for frames in batches()]
+            return np.vstack([np.hstack([x.place_ids, x.scores]) for x in rankings])
+
+        work = f"`default`, JPEG to answer among {count:,}, {manner}"
+        shortcuts = ask(Claim(SHORTCUTS, 2, work, ("default", "plain")), places, paths)
+        equal = Claim(EQUAL, 1, f"{work}, no shortcuts", ("plain", "plain"))
+        ours = [
+            dataclasses.replace(shortcuts, agreement=same_places(features.images)),
+            Contender(f"{OURS}, no shortcuts", without_shortcuts, equal),
+        ]
+        agreement = same_answers(features.images)
+        return Contest(work, ours, peers.answering(batches), agreement, len(paths))
+
+    with inputs.place_map(quick, features, count) as places:
+        exact = places.to_device()
+        peers = Peers(plain, exact, count)
+        singly = functools.partial(_singly, few, size)
+        yield contest("one at a time", contenders.one_by_one, few, singly)
+        in_batches = functools.partial(images.read_batches, many, size, inputs.batch())
+        yield contest("batched", contenders.batched, many, in_batches)
+    claim = Claim(SHORTCUTS, recalls=("default", "plain"))
     yield Contest(
         "`default`: JPEG to resized frame",
-        [Contender(OURS, lambda: [read_picture(x, size).pixels_rgb for x in few], Claim())],
+        [Contender(OURS, lambda: [read_picture(x, size).pixels_rgb for x in few], claim)],
         [Contender("OpenCV", lambda: [images.read_frame(path, size) for path in few])],
         same_values,
         len(few),

@@ -39,15 +39,13 @@ def on_device(claim: Claim, function: Callable[..., mroi.Ranking], *arguments: A
 
 
 def one_by_one(
-    claim: Claim, places: mroi.PlaceMap, images: Iterable[np.ndarray | Path], name: str = OURS
+    claim: Claim, places: mroi.PlaceMap, images: Iterable[np.ndarray | Path]
 ) -> Contender:
-    return Contender(name, lambda: [places.localize(image) for image in images], claim, _as_rows)
+    return Contender(OURS, lambda: [places.localize(image) for image in images], claim, _as_rows)
 
 
-def batched(
-    claim: Claim, places: mroi.PlaceMap, paths: Sequence[Path], name: str = OURS
-) -> Contender:
-    return Contender(name, lambda: [found for _, found in places.query(paths)], claim, _as_rows)
+def batched(claim: Claim, places: mroi.PlaceMap, paths: Sequence[Path]) -> Contender:
+    return Contender(OURS, lambda: [found for _, found in places.query(paths)], claim, _as_rows)
 
 
 def peer(

@@ -1,12 +1,31 @@
 """Recall@1 on the pairs of Gardens Point, of the recipes that stand beside a shortcut's ratio."""
 
+import functools
+
+import numpy as np
+
+import mroi_jax as mroi
+from experiments import common
 from experiments.benchmark import inputs
-from experiments.recall import gardens_recall
+from experiments.peers.images import read_frame
+from experiments.recall import gardens_recall, recall_of_codes
+from mroi_jax.formats.sources import list_images
 
 
 def of_default() -> dict[str, list[float]]:
-    extractors = {"default": inputs.load("default"), "plain": inputs.load_plain("default")}
-    return {name: gardens_recall(extractor) for name, extractor in extractors.items()}
+    """The plain recipe decodes in full, as the peer does."""
+    plain = inputs.load_plain("default")
+
+    @functools.cache
+    def codes(traverse: str) -> mroi.Features:
+        files = list_images(common.gardens(traverse))
+        frames = [read_frame(file.path, plain.recipe.image_size) for file in files]
+        return common.describe(plain, np.stack(frames))
+
+    return {
+        "default": gardens_recall(inputs.load("default")),
+        "plain": recall_of_codes(plain.recipe, codes),
+    }
 
 
 def of_mroi() -> dict[str, list[float]]:

@@ -28,12 +28,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def contests() -> Iterator[Contest]:
-    extractor, plain = inputs.load("default"), inputs.load_plain("default")
+    extractor = inputs.load("default")
     features, photo = cells.mapped(extractor), inputs.photos("night_right", 2)[1]
-    stored = features if plain.recipe == extractor.recipe else cells.mapped(plain)
     with inputs.map_file(extractor, features, features.images) as path:
-        codes = np.asarray(stored.global_code), np.asarray(stored.landmark_codes)
-        first_answer.save(path.parent, export_cells(plain), *codes)
+        codes = np.asarray(features.global_code), np.asarray(features.landmark_codes)
+        first_answer.save(path.parent, export_cells(extractor), *codes)
         lean = ["-m", first_answer.__name__, path.parent, photo]
         checkpoint = common.WEIGHTS.value or DINOV2_SMALL.repository
         work = "Process start to first answer"

@@ -24,7 +24,7 @@ _DENSE = "lsh-conv3, dense hyperplanes"
 
 
 def hashed() -> Iterator[Contest]:
-    extractor, count = inputs.load("lsh-conv3"), inputs.large_map()
+    extractor, count = inputs.load_plain("lsh-conv3"), inputs.large_map()
     mapped, frames = _frames(extractor)
     features, styles = common.describe(extractor, mapped), inputs.peer_styles()
     assert isinstance(extractor.projection, mroi.StructuredProjection)
@@ -71,7 +71,7 @@ def hashed() -> Iterator[Contest]:
 
 
 def as_floats() -> Iterator[Contest]:
-    extractor, count = inputs.load("holistic-conv3"), min(_FLOAT_PLACES, inputs.large_map())
+    extractor, count = inputs.load_plain("holistic-conv3"), min(_FLOAT_PLACES, inputs.large_map())
     mapped, frames = _frames(extractor)
 
     def answer(model: TorchWhole, table: torch.Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The recipes of boxes, from frames of the recipe's size and given boxes to the best place."""
 
+import functools
 import math
 
 import cv2
@@ -11,7 +12,7 @@ from torch.nn import functional
 import mroi_jax as mroi
 from experiments.peers.caffe import TorchCaffe
 from experiments.peers.cells import tile_matrix
-from experiments.peers.export import projection_matrix
+from experiments.peers.export import folding_signs, projection_matrix
 from experiments.peers.hamming import Search, agreements, as_words
 from experiments.peers.style import Style
 
@@ -21,19 +22,14 @@ _SHIFT_SIGMA = 0.1
 
 
 class TorchBoxes(nn.Module):
-    """`mroi-*`, `fast-rcnn-*` and `crops-*`.
-
-    The layers are pooled as one map, and the projection's rows are reordered to suit.
-    """
+    """`mroi-*`, `fast-rcnn-*` and `crops-*`."""
 
     def __init__(self, extractor: mroi.Extractor, places: mroi.DeviceMap, style: Style) -> None:
         super().__init__()
         self.recipe, self.style = extractor.recipe, style
         self.caffe = TorchCaffe(extractor, style)
-        matrix = style.tensor(projection_matrix(extractor))
-        parts = matrix.split([BINS**2 * count for count in self.caffe.channels])
-        by_bin = torch.cat([part.unflatten(0, (BINS**2, -1)) for part in parts], dim=1)
-        self.projection = style.weight(by_bin.flatten(0, 1).T.contiguous())
+        matrix = self._in_order(style.tensor(projection_matrix(extractor)))
+        self.projection = style.weight(matrix.T.contiguous())
         self.shares = torch.tensor(np.asarray(places.landmarks.relative_boxes, np.float32))
         self.shares = self.shares.to(style.device)
         if places.landmarks.descriptors is not None:
@@ -89,16 +85,21 @@ class TorchBoxes(nn.Module):
         batches = torch.from_numpy(np.stack(crops)).split(_CROPS_AT_ONCE_ON_CPU)
         return torch.cat([self.network(batch) for batch in batches])
 
-    def _project(self, pooled: torch.Tensor) -> torch.Tensor:
-        return functional.normalize(self._fuse_and_project(pooled), dim=-1).to(self.style.dtype)
+    def _in_order(self, matrix: torch.Tensor) -> torch.Tensor:
+        """The layers are pooled as one map, so their rows of the projection are interleaved."""
+        parts = matrix.split([BINS**2 * count for count in self.caffe.channels])
+        return torch.cat([part.unflatten(0, (BINS**2, -1)) for part in parts], dim=1).flatten(0, 1)
 
-    def _fuse_and_project(self, pooled: torch.Tensor) -> torch.Tensor:
+    def _unit_layers(self, pooled: torch.Tensor) -> list[torch.Tensor]:
         layers = pooled.permute(0, 2, 3, 1).float().split(self.caffe.channels, dim=-1)
-        units = [
+        return [
             x * x.square().sum((1, 2, 3), keepdim=True).clamp(min=1e-12).rsqrt() for x in layers
         ]
-        fused = torch.cat(units, dim=-1).to(self.style.dtype).flatten(1)
-        return functional.linear(fused, self.projection).float()
+
+    def _project(self, pooled: torch.Tensor) -> torch.Tensor:
+        fused = torch.cat(self._unit_layers(pooled), dim=-1).to(self.style.dtype).flatten(1)
+        projected = functional.linear(fused, self.projection).float()
+        return functional.normalize(projected, dim=-1).to(self.style.dtype)
 
     def _match(self, query: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
         cosines = (self.descriptors @ query.T).unflatten(0, (len(self.shares), -1))
@@ -107,7 +108,7 @@ class TorchBoxes(nn.Module):
 
 
 class TorchHashedBoxes(TorchBoxes):
-    """`mroi-lsh-*`."""
+    """`mroi-lsh-*`, with our folded projection."""
 
     def __init__(
         self, extractor: mroi.Extractor, places: mroi.DeviceMap, style: Style, search: Search
@@ -117,6 +118,8 @@ class TorchHashedBoxes(TorchBoxes):
         self.codes = as_words(places.landmarks.landmark_codes, style.device)
         corner = projection_matrix(extractor)[: sum(self.caffe.channels)]
         self.corner = style.tensor(corner[:, : self.recipe.global_bits_a_cell])
+        sizes = [BINS**2 * count for count in self.caffe.channels]
+        self.signs = [x.to(style.device) for x in folding_signs(extractor, sizes)]
         self.global_bits = style.program(self._global_bits)
 
     def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -136,8 +139,19 @@ class TorchHashedBoxes(TorchBoxes):
         pooling = tile_matrix(maps.shape[2:], self.recipe.global_grids).to(maps.device)
         return ((pooling @ torch.cat(cells, -1)).to(maps.dtype) @ self.corner).flatten(1) >= 0
 
+    def _in_order(self, matrix: torch.Tensor) -> torch.Tensor:
+        return matrix
+
     def _project(self, pooled: torch.Tensor) -> torch.Tensor:
-        return self._fuse_and_project(pooled - pooled.float().mean((2, 3), keepdim=True))
+        layers = self._unit_layers(pooled - pooled.float().mean((2, 3), keepdim=True))
+        length = self.projection.shape[1]
+        pieces = [
+            functional.pad(piece, (0, length - piece.shape[1]))
+            for layer, signs in zip(layers, self.signs, strict=True)
+            for piece in (layer.flatten(1) * signs).split(length, dim=1)
+        ]
+        folded = functools.reduce(torch.add, pieces).to(self.style.dtype)
+        return functional.linear(folded, self.projection).float()
 
     def _match(  # type: ignore[override]
         self, projected: torch.Tensor, shares: torch.Tensor, shortlist: torch.Tensor

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from scipy.linalg import hadamard
+from scipy.linalg import hadamard  # type: ignore[import-untyped]
 from torch import nn
 from torch.nn import functional
 

@@ -100,7 +100,9 @@ def test_every_search_is_exact():
     queries = codes[[5, 290]] ^ np.uint32(7)
     expected, _ = mroi.HammingIndex(codes).search(queries, 10)
     bits = hamming.signs(hamming.as_words(queries, "cpu"), torch.float32) > 0
-    for_a_gpu = [make(codes, Style()) for make in (hamming.search_by_signs, hamming.search_by_count)]
+    for_a_gpu = [
+        make(codes, Style()) for make in (hamming.search_by_signs, hamming.search_by_count)
+    ]
     for search in [*hamming.searches(codes, "cpu").values(), *for_a_gpu]:
         distances, ids = search(bits, 10)
         np.testing.assert_array_equal(distances, expected)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from experiments.peers.caffe import run_layers
-from experiments.peers.opencv import opencv
 from PIL import Image
 
 import mroi_jax as mroi
 from experiments import random_caffe
+from experiments.peers.caffe import run_layers
+from experiments.peers.opencv import opencv
 from mroi_jax.pretrained.conversion import read_caffe
 from tests import twins
 from tests.caffe_nets import run

@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from experiments.torch_default import TorchDefault
 
 import mroi_jax as mroi
-from experiments.common import read_frames
 from mroi_jax.formats.images import read_picture
 
 
