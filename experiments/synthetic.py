@@ -1,6 +1,7 @@
 """Large maps for timing, made from real codes so that many places are near misses."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.store import Store
 
 _PLACES_A_COMMIT = 2048
+_NOISE_WORDS = 2**24
 
 
 def open_synthetic_map(
@@ -35,9 +37,17 @@ def open_synthetic_map(
 
 def _flip_bits(codes: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Changes an eighth of the bits in some rows."""
-    noise = random.integers(2**32, size=(3, *codes[rows].shape), dtype=np.uint32)
-    codes[rows] ^= np.bitwise_and.reduce(noise)
-    return codes
+    starts = random.integers(_NOISE_WORDS - codes[0].size, size=len(codes))
+    noise = np.lib.stride_tricks.sliding_window_view(_noise(), codes[0].size)[starts]
+    noise[~rows] = 0
+    return np.bitwise_xor(codes, noise.reshape(codes.shape))
+
+
+@functools.cache
+def _noise() -> np.ndarray:
+    """Each place takes a stretch of this, since drawing its own would take most of the time."""
+    words = np.random.default_rng(0).integers(2**32, size=(3, _NOISE_WORDS), dtype=np.uint32)
+    return np.bitwise_and.reduce(words)
 
 
 def mosaics(recipe: mroi.Recipe, features: mroi.Features, count: int) -> mroi.Features:

@@ -5,7 +5,6 @@ reduction in two and stores what lies between. Both forms below keep every reduc
 """
 
 import functools
-import itertools
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,6 @@ from mroi_jax.errors import MroiError
 
 _LANES = 16  # The 32-bit words in one AVX-512 register.
 _ROWS_A_STEP = 32
-_MOST_WORDS_A_FOLD = 192  # At 256, XLA stores the counts after all, which is 15 times slower.
 
 
 def hamming_distances(
@@ -26,6 +24,18 @@ def hamming_distances(
     check_codes("codes", codes)
     check_codes("queries", queries, words=codes.shape[1])
     return _distances(queries, codes)
+
+
+def distances_by_code(
+    codes: UInt32[Array, "codes words"], queries: UInt32[Array, "queries words"]
+) -> Int32[Array, "codes queries"]:
+    """The same for many codes and few queries, in an order that reads each code only once."""
+    return _distances(queries, codes).T if codes.shape[1] < _LANES else _distances(codes, queries)
+
+
+def distances_within(codes: UInt32[Array, "codes words"]) -> Int32[Array, "codes codes"]:
+    """The same among a few hundred codes of up to about 64 words."""
+    return jax.lax.platform_dependent(codes, codes, cpu=_short_codes_in_steps, default=_plain)
 
 
 def check_codes(name: str, table: jax.Array | np.ndarray, words: int | None = None) -> None:
@@ -57,11 +67,11 @@ def _plain(queries: jax.Array, codes: jax.Array) -> jax.Array:
 
 def _long_codes_folded(queries: jax.Array, codes: jax.Array) -> jax.Array:
     """Adds a code's registers lane by lane, which leaves only one register to reduce."""
-    if codes.shape[1] > _MOST_WORDS_A_FOLD:
-        pieces = zip(*(jnp.split(x, [8 * _LANES], axis=1) for x in (queries, codes)), strict=True)
-        return functools.reduce(jnp.add, itertools.starmap(_long_codes_folded, pieces))
-    counts = _differing_bits(queries[:, None], codes[None])
-    registers = [counts[..., word : word + _LANES] for word in range(0, codes.shape[1], _LANES)]
+    # Sliced after the count, long codes' counts would be stored after all: 15 times slower.
+    registers = [
+        _differing_bits(queries[:, None, word : word + _LANES], codes[None, :, word : word + _LANES])
+        for word in range(0, codes.shape[1], _LANES)
+    ]
     whole = [register for register in registers if register.shape[-1] == _LANES]
     parts = [functools.reduce(jnp.add, whole), *registers[len(whole) :]]
     return functools.reduce(jnp.add, [part.sum(axis=-1, dtype=jnp.int32) for part in parts])

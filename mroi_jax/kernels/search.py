@@ -9,8 +9,8 @@ from flax import struct
 from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
-from mroi_jax.kernels.hamming import check_codes, hamming_distances
-from mroi_jax.kernels.top_k import largest
+from mroi_jax.kernels.hamming import check_codes, distances_by_code
+from mroi_jax.kernels.top_k import largest_by_column
 
 NO_PLACE = -1
 NO_DISTANCE = 2**24  # Above any real distance, and exact in float32.
@@ -51,14 +51,21 @@ class HammingIndex:
 
     @functools.partial(jax.jit, static_argnames="top_k")
     def _search(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
-        def nearest(query: jax.Array) -> tuple[jax.Array, jax.Array]:
-            distances = hamming_distances(query[None], self.codes)[0]
-            closeness = -distances.astype(jnp.float32)
-            if self.count is not None:
-                closeness = jnp.where(jnp.arange(len(distances)) < self.count, closeness, -jnp.inf)
-            closeness, ids = largest(closeness, top_k)
-            exists = closeness > -jnp.inf
-            distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
-            return distances, jnp.where(exists, ids, NO_PLACE)
+        if len(queries) <= _QUERIES_A_STEP:
+            return self._nearest(queries, top_k)
+        steps = -(-len(queries) // _QUERIES_A_STEP)
+        padded = jnp.pad(queries, ((0, -len(queries) % steps), (0, 0)))
+        nearest = functools.partial(self._nearest, top_k=top_k)
+        found = jax.lax.map(nearest, padded.reshape(steps, -1, queries.shape[1]))
+        distances, ids = (part.reshape(-1, top_k)[: len(queries)] for part in found)
+        return distances, ids
 
-        return jax.lax.map(nearest, queries, batch_size=_QUERIES_A_STEP)
+    def _nearest(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
+        closeness = -distances_by_code(self.codes, queries).astype(jnp.float32)
+        if self.count is not None:
+            is_code = jnp.arange(len(self.codes))[:, None] < self.count
+            closeness = jnp.where(is_code, closeness, -jnp.inf)
+        closeness, ids = largest_by_column(closeness, top_k)
+        exists = closeness > -jnp.inf
+        distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
+        return distances, jnp.where(exists, ids, NO_PLACE)
