@@ -19,7 +19,7 @@ from mroi_jax.extraction.recipes import Recipe, Size
 from mroi_jax.kernels.projection import folded_length, gaussian_matrix, row_blocks
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
-from mroi_jax.networks.precision import Precision, operand_dtype
+from mroi_jax.networks.precision import Precision, network_dtype, operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
 from mroi_jax.pretrained.catalogue import NETWORKS
@@ -49,7 +49,7 @@ def load_extractor(
         bing_model: The folder of BING's model, for a recipe that needs it. Likewise.
         scene_classifier: One from `train_scene_classifier`, or its folder. A map made with this
             extractor then searches only the kinds of scene that a query shows.
-        precision: Of the matrix products. Codes made at either precision match each other.
+        precision: Of the matrix products. Codes made at any precision match each other.
         projection: For a recipe of cells, a matrix in place of the one that its seed draws.
         position_bias: Likewise, in place of the shipped one times that matrix.
         **settings: Fields of `Recipe` to change, such as `bits=128`.
@@ -59,7 +59,7 @@ def load_extractor(
     classifier = scene_classifier
     if classifier is not None and not isinstance(classifier, SceneClassifier):
         classifier = load_scene_classifier(classifier)
-    network, scene_network = _load_networks(recipe, weights, classifier, dtype)
+    network, scene_network = _load_networks(recipe, weights, classifier, precision)
     structure = jax.tree.structure(network)
     fused = remembered((recipe, structure), functools.partial(_fused_values, recipe, network))
     if recipe.regions == "whole" and not recipe.bits:
@@ -82,10 +82,10 @@ def _load_networks(
     recipe: Recipe,
     weights: str | os.PathLike[str] | None,
     classifier: SceneClassifier | None,
-    dtype: np.dtype,
+    precision: Precision,
 ) -> tuple[Network, Network | None]:
     """The recipe's network, and a second one if the classifier cannot read a layer of the first."""
-    load = functools.partial(_load_network, recipe.network, weights, recipe.sizes, dtype)
+    load = functools.partial(_load_network, recipe.network, weights, recipe.sizes, precision)
     if classifier is None:
         return load(recipe.layers), None
     if recipe.image_size == classifier.image_size and not recipe.crop_side:
@@ -99,7 +99,7 @@ def _load_networks(
     cure = "put them back, or for a map pass --scene_weights"
     try:
         second = _load_network(
-            classifier.network, weights, (classifier.image_size,), dtype, (classifier.layer,)
+            classifier.network, weights, (classifier.image_size,), precision, (classifier.layer,)
         )
     except MroiError as error:
         cause = str(error).partition(";")[0]
@@ -113,16 +113,18 @@ def _load_network(
     name: str,
     weights: str | os.PathLike[str] | None,
     sizes: tuple[Size, ...],
-    dtype: np.dtype,
+    precision: Precision,
     layers: tuple[str, ...],
 ) -> Network:
+    dtype = network_dtype(precision, has_int8=NETWORKS[name].has_int8)
     load = functools.partial(
         NETWORKS[name].load, weights, layers=layers, image_sizes=sizes, dtype=dtype
     )
     # The hub's copy needs no watching, since a checksum fixes its content.
     is_own = weights is not None and os.path.exists(weights)
     source = Path(weights or "").absolute() if is_own else downloads_folder()
-    return remembered((name, weights, source, sizes, dtype, layers), load, reads=[source])
+    key = (name, weights, source, sizes, dtype, operand_dtype(precision), layers)
+    return remembered(key, load, reads=[source])
 
 
 def _fused_values(recipe: Recipe, network: Network) -> int:

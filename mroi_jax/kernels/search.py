@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Int32, UInt32
+from jaxtyping import Array, Float, Int32, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hamming import check_codes, distances_by_code
@@ -51,21 +51,21 @@ class HammingIndex:
 
     @functools.partial(jax.jit, static_argnames="top_k")
     def _search(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
-        if len(queries) <= _QUERIES_A_STEP:
-            return self._nearest(queries, top_k)
-        steps = -(-len(queries) // _QUERIES_A_STEP)
+        steps = max(-(-len(queries) // _QUERIES_A_STEP), 1)
         padded = jnp.pad(queries, ((0, -len(queries) % steps), (0, 0)))
-        nearest = functools.partial(self._nearest, top_k=top_k)
-        found = jax.lax.map(nearest, padded.reshape(steps, -1, queries.shape[1]))
-        distances, ids = (part.reshape(-1, top_k)[: len(queries)] for part in found)
-        return distances, ids
+        closest = functools.partial(self._closest, top_k=top_k)
+        found = jax.lax.map(closest, padded.reshape(steps, -1, queries.shape[1]))
+        closeness, ids = (part.reshape(-1, top_k)[: len(queries)] for part in found)
+        exists = closeness > -jnp.inf
+        distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
+        return distances, jnp.where(exists, ids, NO_PLACE)
 
-    def _nearest(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
+    def _closest(
+        self, queries: jax.Array, top_k: int
+    ) -> tuple[Float[Array, "queries top_k"], Int32[Array, "queries top_k"]]:
+        """Minus the distances, or -inf past the last code, and the rows."""
         closeness = -distances_by_code(self.codes, queries).astype(jnp.float32)
         if self.count is not None:
             is_code = jnp.arange(len(self.codes))[:, None] < self.count
             closeness = jnp.where(is_code, closeness, -jnp.inf)
-        closeness, ids = largest_by_column(closeness, top_k)
-        exists = closeness > -jnp.inf
-        distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
-        return distances, jnp.where(exists, ids, NO_PLACE)
+        return largest_by_column(closeness, top_k)

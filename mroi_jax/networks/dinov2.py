@@ -1,7 +1,7 @@
 """DINOv2 (Oquab et al. 2023): a vision transformer over cells of 14x14 pixels.
 
 Products run at the precision of the weights. The residual stream, the norms and the softmax stay
-in float32.
+in float32. With int8 weights, the blocks' linear layers run in integers.
 """
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from mroi_jax.kernels.int8 import Int8Linear, int8_linear
 from mroi_jax.kernels.products import product
 
 CELL_PIXELS = 14
@@ -33,8 +34,14 @@ class Linear(nn.Module):
     features: int
     dtype: np.dtype
 
+    @property
+    def is_int8(self) -> bool:
+        return self.has_variable("params", "gain")
+
     @nn.compact
     def __call__(self, tokens: Float[Array, "tokens inputs"]) -> Float[Array, "tokens features"]:
+        if self.is_int8:
+            return int8_linear(Int8Linear(**self.variables["params"]), tokens)
         shape = (tokens.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, self.dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
@@ -58,7 +65,8 @@ class Block(nn.Module):
         tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
-        hidden = _gelu(Linear(4 * width, self.dtype, name="fc1")(normed))
+        widen = Linear(4 * width, self.dtype, name="fc1")
+        hidden = (_rough_gelu if widen.is_int8 else _gelu)(widen(normed))
         return tokens + Linear(width, self.dtype, name="fc2")(hidden)
 
 
@@ -78,6 +86,14 @@ def _gelu(values: jax.Array) -> jax.Array:
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
 
 
+def _rough_gelu(values: jax.Array) -> jax.Array:
+    """A minimax polynomial, within 0.003 of GELU up to ±8: less than int8 then rounds away."""
+    near = jnp.clip(values, -3, 3)
+    square = near * near
+    odd = 0.38758299 + square * (-0.05306249 + square * (0.004624048 - square * 0.0001619049))
+    return values * (0.5 + near * odd)
+
+
 class Dinov2(nn.Module):
     """Returns the cells after the named blocks, without the class token.
 
@@ -85,7 +101,7 @@ class Dinov2(nn.Module):
         layers: Names such as "block9", or "final". Blocks after the last of them are not run.
         depth: The number of that last block.
         width: The values in a token: 384 for DINOv2-small.
-        dtype: The precision of the products' operands.
+        dtype: The precision of the operands of the products that are not in int8.
     """
 
     layers: tuple[str, ...]

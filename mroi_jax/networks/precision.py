@@ -1,7 +1,7 @@
 """Chooses the precision of a network's matrix products."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,22 +9,33 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 
-Precision = Literal["auto", "bfloat16", "float32"]
+Precision = Literal["auto", "int8", "bfloat16", "float32"]
+
+
+def network_dtype(precision: Precision, *, has_int8: bool) -> np.dtype:
+    """That of a network's weights: "auto" is int8 if it has that form and the CPU gains by it."""
+    is_int8 = precision == "int8" or (precision == "auto" and _cpu_has("avx512_vnni"))
+    return np.dtype(np.int8) if has_int8 and is_int8 else operand_dtype(precision)
 
 
 def operand_dtype(precision: Precision) -> np.dtype:
-    """Resolves "auto" to bfloat16 where the hardware multiplies it, and to float32 elsewhere."""
-    if precision == "auto":
+    """That of all else: unless one is named, bfloat16 where the hardware multiplies it."""
+    if precision not in get_args(Precision):
+        raise MroiError(f"precision must be auto, int8, bfloat16 or float32, not {precision!r}")
+    if precision in ("auto", "int8"):
         precision = "bfloat16" if _multiplies_bfloat16() else "float32"
-    if precision not in ("bfloat16", "float32"):
-        raise MroiError(f"precision must be auto, bfloat16 or float32, not {precision!r}")
     return jnp.dtype(precision)
 
 
 def _multiplies_bfloat16() -> bool:
     device = jax.devices()[0]
     if device.platform == "cpu":
-        cpuinfo = Path("/proc/cpuinfo")
-        return cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        return _cpu_has("avx512_bf16")
     capability = str(getattr(device, "compute_capability", ""))
     return not capability.startswith(("5.", "6.", "7."))  # NVIDIA added it with 8.0, Ampere.
+
+
+def _cpu_has(feature: str) -> bool:
+    """False if JAX does not compute on the CPU."""
+    cpuinfo = Path("/proc/cpuinfo")
+    return jax.default_backend() == "cpu" and cpuinfo.exists() and feature in cpuinfo.read_text()

@@ -20,6 +20,8 @@ from mroi_jax.networks.dinov2 import (
     positions_name,
 )
 from mroi_jax.networks.network import Network
+from mroi_jax.networks.precision import operand_dtype
+from mroi_jax.pretrained.input_ranges import in_int8
 from mroi_jax.pretrained.digest import weights_digest
 from mroi_jax.pretrained.hub import HubFile
 
@@ -47,6 +49,7 @@ def load_dinov2(
     """Loads DINOv2-small up to the last of `layers`, for images of the given sizes.
 
     `weights` is a folder that holds `model.safetensors`, that file itself, or None for the hub.
+    Only the published weights run in int8, since it needs the ranges measured with them.
     """
     names = [block_name(number) for number in range(1, _DEPTH + 1)] + [FINAL]
     if unknown := [layer for layer in layers if layer not in names]:
@@ -57,16 +60,21 @@ def load_dinov2(
 
     location = None if weights is None else os.path.abspath(weights)
     tensors = _read(DINOV2_SMALL.fetch() if location is None else Path(location))
-    params = _embedding(tensors, image_sizes, dtype)
-    for index in range(depth):
-        params[names[index]] = _block(tensors, f"encoder.layer.{index}", dtype)
+    digest = weights_digest(tensors, preprocessing=f"rgb mean {MEAN_RGB} std {STD_RGB}")
+    is_int8 = dtype == np.int8 and digest == DINOV2_SMALL_DIGEST
+    dtype = operand_dtype("auto") if dtype == np.int8 else dtype
+    blocks = {
+        name: _block(tensors, f"encoder.layer.{index}", np.dtype(np.float32) if is_int8 else dtype)
+        for index, name in enumerate(names[:depth])
+    }
+    params = _embedding(tensors, image_sizes, dtype) | (in_int8(blocks) if is_int8 else blocks)
     if FINAL in layers:
         params[FINAL] = {"scale": tensors["layernorm.weight"], "bias": tensors["layernorm.bias"]}
     return Network(
         module=Dinov2(layers, depth, _WIDTH, dtype),
         params=jax.device_put(params),
         strides=(CELL_PIXELS,) * len(layers),
-        digest=weights_digest(tensors, preprocessing=f"rgb mean {MEAN_RGB} std {STD_RGB}"),
+        digest=digest,
         location=location,
     )
 
