@@ -44,7 +44,9 @@ def degraded(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
     values = cv2.GaussianBlur(frame.astype(np.float32), (0, 0), random.uniform(0.1, 5))
     values += random.choice([0, 0.5, 1]) * (values.mean(axis=-1, keepdims=True) - values)
     contrast = random.uniform(0.1, 1.5)
-    return (values * contrast + random.random() * 255 * (1 - contrast)).clip(0, 255).astype(np.uint8)
+    return (
+        (values * contrast + random.random() * 255 * (1 - contrast)).clip(0, 255).astype(np.uint8)
+    )
 
 
 def over_photos(*each: jax.Array) -> np.ndarray:

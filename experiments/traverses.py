@@ -70,7 +70,7 @@ def best_places(recipe: mroi.Recipe, places: mroi.Features, queries: mroi.Featur
     padded = jax.tree.map(lambda x: np.pad(x, [(0, spare)] + [(0, 0)] * (x.ndim - 1)), places)
     on_device = mroi.DeviceMap.from_features(recipe, padded)
     if on_device.index is not None:
-        index = mroi.HammingIndex(on_device.index.codes, count)
+        index = dataclasses.replace(on_device.index, count=count)
         on_device = dataclasses.replace(on_device, index=index)
     rows = np.arange(queries.images + -queries.images % _QUERIES_A_CALL) % queries.images
     batches = rows.reshape(-1, _QUERIES_A_CALL)

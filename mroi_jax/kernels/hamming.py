@@ -69,7 +69,9 @@ def _long_codes_folded(queries: jax.Array, codes: jax.Array) -> jax.Array:
     """Adds a code's registers lane by lane, which leaves only one register to reduce."""
     # Sliced after the count, long codes' counts would be stored after all: 15 times slower.
     registers = [
-        _differing_bits(queries[:, None, word : word + _LANES], codes[None, :, word : word + _LANES])
+        _differing_bits(
+            queries[:, None, word : word + _LANES], codes[None, :, word : word + _LANES]
+        )
         for word in range(0, codes.shape[1], _LANES)
     ]
     whole = [register for register in registers if register.shape[-1] == _LANES]

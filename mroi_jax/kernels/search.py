@@ -36,6 +36,17 @@ class HammingIndex:
             check_codes("codes", self.codes)
             object.__setattr__(self, "codes", jnp.asarray(self.codes))
 
+    @property
+    def rows(self) -> int:
+        return len(self.codes)
+
+    def codes_at(self, ids: Int32[Array, " *shape"]) -> UInt32[Array, "*shape words"]:
+        return self.codes[ids]
+
+    def with_codes(self, ids: jax.Array, codes: jax.Array) -> "HammingIndex":
+        """A copy with some rows replaced. Ids past the last row are ignored."""
+        return HammingIndex(self.codes.at[ids].set(codes, mode="drop"), self.count)
+
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int = 10
     ) -> tuple[Int32[Array, "queries top_k"], Int32[Array, "queries top_k"]]:

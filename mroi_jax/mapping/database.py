@@ -4,9 +4,10 @@ import contextlib
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
@@ -14,7 +15,10 @@ from mroi_jax.formats.names import VIDEO_SUFFIXES
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
 from mroi_jax.mapping.layout import APPLICATION_ID, FORMAT_VERSION, SCHEMA, Header
 
+Item = TypeVar("Item")
+
 _LOCK_WAIT_SECONDS = 60
+_FEWEST_FOR_TWO_THREADS = 64
 _NOT_A_MAP = "{path} is not a map; name a file that `mroi build` made"
 _DAMAGED = "{path} is damaged ({error}); restore a copy or build it again"
 _FAILURES = {
@@ -42,16 +46,9 @@ class Database:
             raise MroiError(_NOT_A_MAP.format(path=path))
         self.path = path
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._lock = threading.Lock()
-        with _naming_failures(path):
-            # mode=rw never creates a file, and still opens a write-protected one for reading.
-            self._connection = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode=rw",
-                uri=True,
-                timeout=_LOCK_WAIT_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+        self._connection, self._lock = _connect(path), threading.Lock()
+        # Opened now, so that it reads the same file even if another takes its name later.
+        self._second, self._second_lock = _connect(path), threading.Lock()
         try:
             self.header = self._read_header()
         except BaseException:
@@ -71,6 +68,7 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+        self._second.close()
         if self._folder is not None:
             self._folder.cleanup()
 
@@ -80,6 +78,29 @@ class Database:
         with self._lock, _naming_failures(self.path), self._connection:
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield self._connection
+
+    def read_each(
+        self, read: Callable[[sqlite3.Connection, Item], None], items: Sequence[Item]
+    ) -> None:
+        """Calls `read` on every item: if they are many, in two threads and two transactions.
+
+        SQLite copies a large value page by page, at a quarter of the speed of a plain read.
+        """
+        half = len(items) // 2 if len(items) >= _FEWEST_FOR_TWO_THREADS else 0
+
+        def read_the_first_half() -> None:
+            with self._second_lock, _naming_failures(self.path), self._second:
+                self._second.execute("BEGIN")
+                for item in items[:half]:
+                    read(self._second, item)
+
+        with ThreadPoolExecutor(1) as pool:
+            others = [pool.submit(read_the_first_half)] if half else []
+            with self.transaction() as database:
+                for item in items[half:]:
+                    read(database, item)
+        for other in others:
+            other.result()
 
     def damaged(self, cause: object) -> MroiError:
         return MroiError(_DAMAGED.format(path=self.path, error=cause))
@@ -135,6 +156,18 @@ def move_database(source: Path, target: Path) -> None:
     """Puts a closed map in the place of another."""
     _drop_journal(target)
     replace_file(source, target)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    with _naming_failures(path):
+        # mode=rw never creates a file, and still opens a write-protected one for reading.
+        return sqlite3.connect(
+            f"{path.absolute().as_uri()}?mode=rw",
+            uri=True,
+            timeout=_LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
 
 
 def _drop_journal(path: Path) -> None:

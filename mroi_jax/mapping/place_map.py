@@ -211,7 +211,7 @@ class PlaceMap(StoreOwner):
         place_ids, index = np.arange(len(self)), None
         if self.extractor.recipe.shortlist:
             index = load_index(self._store, place_ids)
-            place_ids = padded(place_ids, len(index.codes))
+            place_ids = padded(place_ids, index.rows)
         return DeviceMap(index, jax.device_put(self._store.landmarks(place_ids)))
 
 

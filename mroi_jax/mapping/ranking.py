@@ -14,6 +14,7 @@ from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.halves import Index
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 from mroi_jax.mapping.scoring import score_places
@@ -42,7 +43,7 @@ class Ranking(NamedTuple):
 class DeviceMap:
     """A whole map on the device, as a pytree: its landmarks by place id, and any global codes."""
 
-    index: HammingIndex | None
+    index: Index | None
     landmarks: Features
 
     @classmethod

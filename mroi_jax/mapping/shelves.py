@@ -5,6 +5,7 @@ each search.
 """
 
 import abc
+import dataclasses
 import functools
 import threading
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from mroi_jax.cache import traced_once
 from mroi_jax.extraction.features import Features
+from mroi_jax.kernels.halves import HalvedIndex, Index
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
 from mroi_jax.mapping.ranking import score_all
@@ -21,6 +23,7 @@ from mroi_jax.mapping.store import Store
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
 _BYTES_A_BLOCK = 2**23
+_MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 390,000 places of the default recipe.
 
 _shortlist_by_code = jax.jit(traced_once(shortlist_by_code), static_argnames=("recipe", "length"))
 
@@ -31,10 +34,15 @@ def capacity_for(places: int) -> int:
     return max(-(-places // step), 1) * step
 
 
-def load_index(store: Store, place_ids: np.ndarray) -> HammingIndex:
+def load_index(store: Store, place_ids: np.ndarray, *, exact: bool = False) -> Index:
     """Reads global codes in bulk, with spare rows up to the next capacity."""
-    codes = store.global_codes(place_ids, rows=capacity_for(len(place_ids)))
-    return HammingIndex(jax.device_put(codes), jax.device_put(np.int32(len(place_ids))))
+    rows, words = capacity_for(len(place_ids)), store.header.recipe.global_words
+    count = jax.device_put(np.int32(len(place_ids)))
+    is_long_scan = jax.default_backend() == "cpu" and 4 * rows * words > _MOST_BYTES_TO_SCAN
+    if exact or words % 2 or not is_long_scan:
+        return HammingIndex(jax.device_put(store.global_codes(place_ids, rows)), count)
+    even, odd = jax.device_put(store.dealt_codes(place_ids, rows, parts=2))
+    return HalvedIndex(even, odd, count)
 
 
 def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
@@ -86,18 +94,17 @@ class Shelf(abc.ABC):
 class CodeShelf(Shelf):
     """Holds global codes."""
 
-    _index: HammingIndex | None = None
+    _index: Index | None = None
 
     def _load(self, place_ids: np.ndarray, first_new: int) -> None:
         index, self._index = self._index, None  # If the update fails, the next one starts afresh.
-        if index is None or len(place_ids) > len(index.codes):
+        if index is None or len(place_ids) > index.rows:
             self._index = load_index(self._store, place_ids)
             return
-        codes = index.codes
         for start in range(first_new, len(place_ids), PLACES_A_CHUNK):
             new = place_ids[start : start + PLACES_A_CHUNK]
-            codes = _write_rows(codes, self._store.global_codes(new, PLACES_A_CHUNK), start)
-        self._index = HammingIndex(codes, jax.device_put(np.int32(len(place_ids))))
+            index = _write_rows(index, self._store.global_codes(new, PLACES_A_CHUNK), start)
+        self._index = dataclasses.replace(index, count=jax.device_put(np.int32(len(place_ids))))
 
     def _nearest_rows(self, queries: Features, length: int) -> Shortlist:
         assert self._index is not None
@@ -138,6 +145,6 @@ class LandmarkShelf(Shelf):
         return scores
 
 
-@functools.partial(jax.jit, donate_argnames="codes")
-def _write_rows(codes: jax.Array, rows: np.ndarray, start: int) -> jax.Array:
-    return codes.at[start + np.arange(len(rows))].set(rows, mode="drop")
+@functools.partial(jax.jit, donate_argnames="index")
+def _write_rows(index: Index, codes: jax.Array, start: jax.Array) -> Index:
+    return index.with_codes(start + np.arange(len(codes)), codes)

@@ -10,9 +10,10 @@ from jaxtyping import Array, Bool, Float, Int32, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.halves import Index
 from mroi_jax.kernels.hamming import distances_within
 from mroi_jax.kernels.hashing import WORD_BITS
-from mroi_jax.kernels.search import NO_PLACE, HammingIndex
+from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.kernels.top_k import largest
 
 _LINEAR_LENGTH = 48
@@ -43,7 +44,7 @@ def shortlist_length(recipe: Recipe, top_k: int = 1) -> int:
 
 @functools.partial(jax.jit, static_argnames=("recipe", "length"))
 def shortlist_by_code(
-    recipe: Recipe, index: HammingIndex, codes: UInt32[Array, "batch words"], length: int
+    recipe: Recipe, index: Index, codes: UInt32[Array, "batch words"], length: int
 ) -> Shortlist:
     """The nearest places, except that the last third of the recipe's shortlist takes no repeats.
 
@@ -54,9 +55,8 @@ def shortlist_by_code(
     pool, head = _POOL * own, own - own // 3
     distances, place_ids = index.search(codes, max(pool, length))
     exists = place_ids != NO_PLACE
-    sampled = index.codes[place_ids[:, :pool]][
-        ..., :: max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
-    ]
+    stride = max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
+    sampled = index.codes_at(place_ids[:, :pool])[..., ::stride]
     is_distinct = jax.lax.map(functools.partial(_is_distinct, recipe), sampled)
     is_distinct = jnp.pad(is_distinct, ((0, 0), (0, place_ids.shape[1] - pool))) & exists
 

@@ -132,18 +132,28 @@ class Store(Database):
 
     def global_codes(self, place_ids: np.ndarray, rows: int) -> np.ndarray:
         """The codes of places whose ids rise, followed by zeros up to `rows`."""
-        codes = np.zeros((rows, self.header.recipe.global_words), WORD)
-        chunks, within = np.divmod(place_ids, PLACES_A_CHUNK)
+        return self.dealt_codes(place_ids, rows, parts=1)[0]
+
+    def dealt_codes(self, place_ids: np.ndarray, rows: int, parts: int) -> list[np.ndarray]:
+        """The same, with each code's words dealt in turn to several arrays."""
+        words = self.header.recipe.global_words
+        dealt = [_aligned_zeros(rows, words // parts) for _ in range(parts)]
+        chunks = place_ids // PLACES_A_CHUNK
         starts = np.flatnonzero(np.diff(chunks, prepend=-1, append=-1)).tolist()
-        with self.transaction() as database:
-            for start, stop in itertools.pairwise(starts):
-                content = self._one(database, _CHUNK, int(chunks[start]))
-                needed = int(within[stop - 1]) + 1
-                if len(content) < needed * codes[0].nbytes:
-                    raise self.damaged("global codes of the wrong size")
-                stored = np.frombuffer(content, WORD, needed * codes.shape[1]).reshape(needed, -1)
-                stored.take(within[start:stop], axis=0, out=codes[start:stop], mode="clip")
-        return codes
+
+        def read(database: sqlite3.Connection, span: tuple[int, int]) -> None:
+            start, stop = span
+            within = place_ids[start:stop] % PLACES_A_CHUNK
+            content, needed = self._one(database, _CHUNK, int(chunks[start])), within[-1] + 1
+            if len(content) < needed * words * WORD.itemsize:
+                raise self.damaged("global codes of the wrong size")
+            stored = np.frombuffer(content, WORD, needed * words).reshape(needed, words)
+            wanted = stored if len(within) == needed else stored[within]
+            for part, codes in enumerate(dealt):
+                codes[start:stop] = wanted[:, part::parts]
+
+        self.read_each(read, list(itertools.pairwise(starts)))
+        return dealt
 
     def place_ids(self, start: int, stop: int, scene: int | None = None) -> np.ndarray:
         """The ids from `start` to before `stop`: all of them, or those in one class of scene."""
@@ -243,6 +253,12 @@ class StoreOwner:
 
     def __len__(self) -> int:
         return self._store.count()
+
+
+def _aligned_zeros(rows: int, words: int) -> np.ndarray:
+    """On a CPU, JAX takes an array that starts on a cache line without copying it."""
+    spare = np.zeros(rows * words + 16, WORD)
+    return spare[-spare.ctypes.data % 64 // WORD.itemsize :][: rows * words].reshape(rows, words)
 
 
 def _stored(position: Position | None) -> str | None:

@@ -46,7 +46,9 @@ def _load_patches(
 
 
 NETWORKS = {
-    "dinov2-small": CatalogueEntry(load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST, has_int8=True),
+    "dinov2-small": CatalogueEntry(
+        load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST, has_int8=True
+    ),
     "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), "pool5"),
     "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5"),
     "none": CatalogueEntry(_load_patches),

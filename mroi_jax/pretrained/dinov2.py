@@ -21,9 +21,9 @@ from mroi_jax.networks.dinov2 import (
 )
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import operand_dtype
-from mroi_jax.pretrained.input_ranges import in_int8
 from mroi_jax.pretrained.digest import weights_digest
 from mroi_jax.pretrained.hub import HubFile
+from mroi_jax.pretrained.input_ranges import in_int8
 
 DINOV2_SMALL = HubFile(
     repository="facebook/dinov2-small",

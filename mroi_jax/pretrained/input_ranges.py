@@ -15,9 +15,7 @@ def in_int8(blocks: dict[str, Any]) -> dict[str, Any]:
     with np.load(PATH) as measured:
         return {
             block: {
-                name: _rounded(layer, measured[f"{block}/{name}"])
-                if "kernel" in layer
-                else layer
+                name: _rounded(layer, measured[f"{block}/{name}"]) if "kernel" in layer else layer
                 for name, layer in layers.items()
             }
             for block, layers in blocks.items()
