@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
+from mroi_jax.kernels.copies import unfused
 
 _LANES = 16  # The 32-bit words in one AVX-512 register.
-_ROWS_A_STEP = 32
 
 
 def hamming_distances(
@@ -35,7 +35,16 @@ def distances_by_code(
 
 def distances_within(codes: UInt32[Array, "codes words"]) -> Int32[Array, "codes codes"]:
     """The same among a few hundred codes of up to about 64 words."""
-    return jax.lax.platform_dependent(codes, codes, cpu=_short_codes_in_steps, default=_plain)
+    return jax.lax.platform_dependent(codes, codes, cpu=_across_codes, default=_plain)
+
+
+def distances_to_columns(
+    queries: UInt32[Array, "queries words"], columns: UInt32[Array, "words codes"]
+) -> Int32[Array, "queries codes"]:
+    """The same for transposed codes, with lanes across them: a short code cannot fill them."""
+    words = range(len(columns))
+    counts = (_differing_bits(queries[:, word, None], columns[None, word]) for word in words)
+    return functools.reduce(jnp.add, counts)
 
 
 def check_codes(name: str, table: jax.Array | np.ndarray, words: int | None = None) -> None:
@@ -51,9 +60,7 @@ def check_codes(name: str, table: jax.Array | np.ndarray, words: int | None = No
 @jax.jit
 def _distances(queries: jax.Array, codes: jax.Array) -> jax.Array:
     if codes.shape[1] < _LANES:
-        return jax.lax.platform_dependent(
-            queries, codes, cpu=_short_codes_in_steps, default=_short_codes
-        )
+        return _across_codes(queries, codes)
     return jax.lax.platform_dependent(queries, codes, cpu=_long_codes_folded, default=_plain)
 
 
@@ -79,21 +86,8 @@ def _long_codes_folded(queries: jax.Array, codes: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, [part.sum(axis=-1, dtype=jnp.int32) for part in parts])
 
 
-def _word_by_word(query: jax.Array, columns: jax.Array) -> jax.Array:
-    """A short code cannot fill a register, so the lanes run across codes instead."""
-    return functools.reduce(jnp.add, map(_differing_bits, query, columns))
-
-
-def _short_codes(queries: jax.Array, codes: jax.Array) -> jax.Array:
-    return jax.vmap(functools.partial(_word_by_word, columns=codes.T))(queries)
-
-
-def _short_codes_in_steps(queries: jax.Array, codes: jax.Array) -> jax.Array:
-    # The loop makes XLA store the transpose and the result. Fused into their neighbours, they
-    # are computed many times over, and without vector instructions.
-    columns = codes.T
-
-    def row(query: jax.Array) -> jax.Array:
-        return _word_by_word(query, columns).astype(jnp.int16)  # Half the memory to write.
-
-    return jax.lax.map(row, queries, batch_size=_ROWS_A_STEP).astype(jnp.int32)
+def _across_codes(queries: jax.Array, codes: jax.Array) -> jax.Array:
+    # Fused into their neighbours, the transpose and the counts are computed many times over.
+    columns = unfused(lambda: codes.T)
+    halved = unfused(lambda: distances_to_columns(queries, columns).astype(jnp.int16))
+    return halved.astype(jnp.int32)

@@ -4,14 +4,17 @@ Places come on the last axis, so that every step runs across them in vector regi
 """
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, UInt32
 
 from mroi_jax.errors import MroiError
-from mroi_jax.kernels.hamming import hamming_distances
+from mroi_jax.kernels.copies import unfused
+from mroi_jax.kernels.hamming import distances_to_columns
 from mroi_jax.kernels.hashing import WORD_BITS
 
 WINDOW = 3
@@ -37,36 +40,42 @@ def window_agreement(
     cells, words = query.shape
     if places.shape[1:] != query.shape:
         raise MroiError(f"codes of {query.shape} cannot be matched with {places.shape}")
-    margin = ((widest + 1, widest + 1), (0, 0))  # Gives every cell all its neighbours.
-    others = jnp.pad(places, ((0, 0), *margin)).swapaxes(0, 1).reshape(-1, words)
-    agreement = words * WORD_BITS // 2 - hamming_distances(jnp.pad(query, margin), others)
-    agreement = agreement.astype(_integer_for(WINDOW**2 * words * WORD_BITS // 2))
-    agreement = agreement.reshape(len(agreement), -1, len(places))
-
+    dtype, count = _integer_for(WINDOW**2 * words * WORD_BITS // 2), len(places)
+    margin = widest + 1  # Gives every cell all its neighbours.
+    padding = ((margin, margin), (0, 0))
     grids = jnp.array([query_grid, place_grid], jnp.int32)
-    index, columns = jnp.arange(-widest, cells + widest)[None], grids[:, 1:]
+    index, columns = jnp.arange(-margin, cells + margin)[None], grids[:, 1:]
     exists = (index >= 0) & (index < grids[:, :1] * columns)
-    sides = (index % columns > 0, exists, index % columns < columns - 1)
 
-    def where_both(is_kept: jax.Array, values: jax.Array) -> jax.Array:
-        ours, theirs = is_kept.astype(values.dtype)
-        return values * (ours[:, None] * theirs[None])[..., None]
+    # The places' cells share one axis, whose long rows vectorise where a short last axis does not.
+    def factors(is_kept: jax.Array) -> tuple[jax.Array, jax.Array]:
+        ours, theirs = is_kept.astype(dtype)
+        return ours[:, None], theirs.repeat(count)[None]
 
-    # A step along the diagonal of the first two axes moves both windows alike.
-    length = index.size
-    left, centre, right = (
-        where_both(exists & side, agreement[step : step + length, step : step + length])
-        for step, side in enumerate(sides)
-    )
-    rows = left + centre + right
-    shape = (cells, cells, len(places))
-    above, level, below = (
-        jax.lax.dynamic_slice(
-            rows, (*(widest + step * grids[:, 1]), 0), shape, allow_negative_indices=False
-        )
-        for step in (-1, 0, 1)
-    )
-    return where_both(exists[:, widest:-widest], above + level + below)
+    ours, theirs = jnp.pad(query, padding), jnp.pad(places, ((0, 0), *padding)).T.reshape(words, -1)
+    both_exist = factors(exists)
+
+    def of_cells() -> jax.Array:
+        agreement = words * WORD_BITS // 2 - distances_to_columns(ours, theirs)
+        return agreement.astype(dtype) * math.prod(both_exist)
+
+    by_cell = jax.lax.optimization_barrier(unfused(of_cells))
+    sides = {-1: index % columns > 0, 0: exists, 1: index % columns < columns - 1}
+    has_side = {step: factors((exists & side)[:, margin:-margin]) for step, side in sides.items()}
+
+    def neighbours(down: int, right: int) -> jax.Array:
+        starts = (margin + down * columns[:, 0] + right) * np.array([1, count], np.int32)
+        shape = (cells, cells * count)
+        return jax.lax.dynamic_slice(by_cell, starts, shape, allow_negative_indices=False)
+
+    def of_windows() -> jax.Array:
+        strips = [
+            (neighbours(-1, step) + neighbours(0, step) + neighbours(1, step)) * math.prod(has_it)
+            for step, has_it in has_side.items()
+        ]
+        return functools.reduce(jnp.add, strips)
+
+    return unfused(of_windows).reshape(cells, cells, count)
 
 
 @functools.partial(jax.jit, static_argnames=("bits", "lag_penalty"))

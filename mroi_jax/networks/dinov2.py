@@ -60,8 +60,8 @@ class Block(nn.Module):
         width = tokens.shape[-1]
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
-        qkv = Linear(3 * width, self.dtype, name="qkv")(normed).astype(self.dtype)
-        attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH))
+        qkv = Linear(3 * width, self.dtype, name="qkv")(normed)
+        attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH), self.dtype)
         tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
@@ -71,14 +71,17 @@ class Block(nn.Module):
 
 
 def _attend(
-    qkv: Float[Array, "images tokens 3 heads head_width"],
+    qkv: Float[Array, "images tokens 3 heads head_width"], dtype: np.dtype
 ) -> Float[Array, "images tokens heads head_width"]:
-    queries, keys, values = qkv.transpose(2, 0, 3, 1, 4)
-    logits = product("ihqd,ihkd->ihqk", queries, keys, qkv.dtype) * HEAD_WIDTH**-0.5
+    images, tokens, _, heads, _ = qkv.shape
+    queries, keys, values = (
+        qkv[:, :, part].swapaxes(1, 2).reshape(-1, tokens, HEAD_WIDTH) for part in range(3)
+    )
+    logits = product("hqd,hkd->hqk", queries * HEAD_WIDTH**-0.5, keys, dtype)
     weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
     # Dividing after the product saves a pass over the larger table.
-    mixed = product("ihqk,ihkd->ihqd", weights, values, qkv.dtype)
-    return (mixed / weights.sum(axis=-1, keepdims=True)).transpose(0, 2, 1, 3)
+    mixed = product("hqk,hkd->hqd", weights, values, dtype) / weights.sum(axis=-1, keepdims=True)
+    return mixed.reshape(images, heads, tokens, HEAD_WIDTH).swapaxes(1, 2)
 
 
 def _gelu(values: jax.Array) -> jax.Array:

@@ -72,14 +72,12 @@ def test_codes_depend_on_neither_batch_nor_vmap_nor_channel_order(extractor, fra
     assert twins.differing_share(extractor(frames[..., ::-1]).landmark_codes, expected) > 0.05
 
 
-def test_codes_match_across_precisions(exact, frames):
-    halved = mroi.load_extractor(precision="bfloat16")
-    assert halved.network.digest == exact.network.digest
-    assert (
-        0
-        < twins.differing_share(halved(frames).landmark_codes, exact(frames).landmark_codes)
-        < 0.02
-    )
+@pytest.mark.parametrize(("precision", "most"), [("bfloat16", 0.02), ("int8", 0.06)])
+def test_codes_match_across_precisions(exact, frames, precision, most):
+    rough = mroi.load_extractor(precision=precision)
+    assert rough.network.digest == exact.network.digest
+    assert rough.network.params["block1"]["fc1"]["kernel"].dtype.name == precision
+    assert 0 < twins.differing_share(*(x(frames).landmark_codes for x in (rough, exact))) < most
 
 
 @pytest.mark.parametrize("traverse", ["day_left", "night_right"])

@@ -6,6 +6,7 @@ import pytest
 
 import mroi_jax as mroi
 from mroi_jax.kernels import hamming
+from mroi_jax.kernels.halves import HalvedIndex
 from tests import twins
 
 
@@ -18,8 +19,7 @@ def test_distances_equal_the_twin_in_every_devices_form(words):
     assert expected[0, :2].tolist() == [0, 32 * words]
     np.testing.assert_array_equal(mroi.hamming_distances(queries, codes), expected)
     np.testing.assert_array_equal(mroi.hamming_distances(codes, queries), expected.T)
-    gpu_form = hamming._short_codes if words < 16 else hamming._plain
-    np.testing.assert_array_equal(jax.jit(gpu_form)(queries, codes), expected)
+    np.testing.assert_array_equal(jax.jit(hamming._plain)(queries, codes), expected)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,20 @@ def test_results_past_the_last_code_are_marked(rows, count):
     present = rows if count is None else count
     assert ids[0].tolist() == [*range(present)] + [-1] * (5 - present)
     assert distances[0].tolist() == [2] * present + [2**24] * (5 - present)
+
+
+def halved(codes, count=None, **options):
+    return HalvedIndex(*jax.device_put((codes[:, 0::2], codes[:, 1::2])), count, **options)
+
+
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_halved_index_is_exact_when_its_pool_holds_every_code(count):
+    random = np.random.default_rng(count)
+    codes, queries = (twins.random_codes(random, n, 32) & 0x7 for n in (256, 3))
+    index = halved(np.zeros_like(codes), count, pool=200).with_codes(np.arange(256), codes)
+    np.testing.assert_array_equal(index.codes, codes)
+    expected = mroi.HammingIndex(codes, count).search(queries, 9)
+    np.testing.assert_array_equal(index.search(queries, 9), expected)
 
 
 def test_search_runs_inside_jit_and_vmap():

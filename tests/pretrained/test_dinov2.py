@@ -26,7 +26,8 @@ def test_a_map_refuses_other_weights_and_finds_its_own_after_a_move(tensors, str
     save_file(tensors, tmp_path / "tuned" / FILE)
     path = tmp_path / "map.mroi"
     mroi.build_map(path, street / "day", weights=tmp_path / "tuned")
-    mroi.PlaceMap.open(path).close()
+    with mroi.PlaceMap.open(path, precision="int8") as places:  # Its ranges are unknown.
+        assert places.extractor.network.params["block1"]["fc1"]["kernel"].dtype != np.int8
 
     moved = (tmp_path / "tuned").rename(tmp_path / "moved")
     with pytest.raises(mroi.MroiError, match=r"no weights at .*tuned; pass --weights"):
