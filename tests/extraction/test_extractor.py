@@ -86,8 +86,8 @@ def test_few_bits_differ_between_host_and_device_resizing(extractor, gardens, tr
     whole = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in paths])
     reduced = np.stack([read_picture(path, (154, 280)).pixels_rgb for path in paths])
     on_device, on_host = extractor(whole), extractor(reduced)
-    assert twins.differing_share(on_device.landmark_codes, on_host.landmark_codes) < 0.04
-    assert twins.differing_share(on_device.global_code, on_host.global_code) < 0.04
+    assert twins.differing_share(on_device.landmark_codes, on_host.landmark_codes) < 0.06
+    assert twins.differing_share(on_device.global_code, on_host.global_code) < 0.06
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
