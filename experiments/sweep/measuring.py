@@ -1,24 +1,27 @@
 """Measures one piece of work at several sizes, and judges how its cost grows."""
 
 import dataclasses
+import os
 import statistics
 import subprocess
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
 
 from experiments import common
 from mroi_jax import MroiError
+from mroi_jax.pretrained.downloads import cache_folder
 
 _CONSTANT_SLACK = 1.5
 _GROWTH_SLACK = 2  # For data that leaves the caches. One power too many would give about 10.
 _NOISE = 0.1  # Of a cost: the least step that a measurement can be trusted to show.
 _UNNOTICED_MEGABYTES = 1
-_LONG_SECONDS = 5  # Compilation and cold files are a small part of a run that takes this long.
+_SHORT_SECONDS = 1.5
 _TIMED_SECONDS = 0.2
 
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -76,9 +79,11 @@ def grows_within(sizes: Sequence[int], costs: Sequence[float], power: int) -> bo
 
 
 def command(words: Callable[[], Sequence[object]]) -> Cost:
-    """Runs `mroi` as a new process, twice unless it is long. Memory is the peak resident."""
+    """Runs `mroi` as a new process, again if it compiled or was short. Memory is peak resident."""
+    before = _compiled_programs()
     first = _run(words())
-    return first if first.milliseconds > 1000 * _LONG_SECONDS else min(first, _run(words()))
+    is_enough = _compiled_programs() == before and first.milliseconds > 1000 * _SHORT_SECONDS
+    return first if is_enough else min(first, _run(words()))
 
 
 def function(call: Callable[[], object]) -> Cost:
@@ -94,6 +99,11 @@ def function(call: Callable[[], object]) -> Cost:
 def program(call: Callable[..., object], *inputs: object) -> Cost:
     """A call under `jit`. Memory is what XLA allots to it, with its inputs."""
     return Cost(_median_milliseconds(common.ready(call, *inputs)), common.megabytes(call, *inputs))
+
+
+def _compiled_programs() -> int:
+    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", cache_folder() / "xla"))
+    return len(list(folder.glob("*")))
 
 
 def _run(words: Sequence[object]) -> Cost:
