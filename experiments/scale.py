@@ -1,0 +1,130 @@
+"""A million places: the cost of a query and of opening, memory, and agreement with exact search.
+
+python -m experiments.scale [--map FILE]
+
+The map is synthetic: noisy copies of real places, so each query has hundreds of near misses.
+It takes 8 GB, in a temporary folder unless `--map` names a file to keep and use again.
+"""
+
+import contextlib
+import functools
+import itertools
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+from absl import flags
+
+import mroi_jax as mroi
+from experiments import common, runner
+from experiments.sweep import measuring
+from experiments.synthetic import open_synthetic_map
+from experiments.traverses import Traverses
+from mroi_jax.extraction.batching import joined
+from mroi_jax.formats.sources import list_images
+from mroi_jax.kernels.halves import Index
+from mroi_jax.mapping.ranking import rank_candidates
+from mroi_jax.mapping.shelves import load_index
+from mroi_jax.mapping.shortlist import shortlist_by_code, shortlist_length
+from mroi_jax.mapping.store import Store
+
+_PLACES = flags.DEFINE_integer("places", 1_000_000, "The size of the large map.")
+_MAP = flags.DEFINE_string("map", None, "Where to keep the large map.")
+_PARTS = flags.DEFINE_list("parts", "agreement,times,memory", "What to measure.")
+
+SMALL_MAP = 1000
+POOR_WORDS = 16
+_QUERIES_A_CALL = 8
+
+
+def best_places(store: Store, index: Index, queries: mroi.Features, words: int) -> np.ndarray:
+    """Through an index of the first `words` of each global code."""
+    recipe, best = store.header.recipe, []
+    for start in range(0, queries.images, _QUERIES_A_CALL):
+        some = queries[start : start + _QUERIES_A_CALL]
+        codes = np.asarray(some.global_code)[:, :words]
+        shortlist = shortlist_by_code(recipe, index, codes, shortlist_length(recipe))
+        candidates = store.landmarks(np.asarray(shortlist.place_ids))
+        best.append(rank_candidates(recipe, some, candidates, shortlist, 0.0).place_ids[:, 0])
+    return np.concatenate(best)
+
+
+def agreement(store: Store, queries: mroi.Features) -> tuple[float, float]:
+    """How often the map's own index, and a poor one, lead to the exact search's best place."""
+    place_ids, words = np.arange(store.count()), store.header.recipe.global_words
+    exact = load_index(store, place_ids, exact=True)
+    poor = mroi.HammingIndex(exact.codes[:, :POOR_WORDS], exact.count)
+    expected = best_places(store, exact, queries, words)
+    return (
+        float(
+            np.mean(best_places(store, load_index(store, place_ids), queries, words) == expected)
+        ),
+        float(np.mean(best_places(store, poor, queries, POOR_WORDS) == expected)),
+    )
+
+
+def report_agreement(store: Store, codes: Traverses) -> None:
+    shares = {name: agreement(store, codes[name]) for name in ("day_left", "night_right", "winter")}
+    runner.table(
+        ["Queries", "Count", "Our index, %", "Target 99", f"{32 * POOR_WORDS} bits only, %"],
+        (
+            [name, codes[name].images, 100 * ours, runner.verdict(ours >= 0.99), 100 * poor]
+            for name, (ours, poor) in shares.items()
+        ),
+        "The same best place as with exact search",
+    )
+
+
+def report_times(large: Store, small: Store, extractor: mroi.Extractor, flat: Path) -> None:
+    def load() -> object:
+        with contextlib.closing(Store(large.path)) as store:
+            return jax.block_until_ready(load_index(store, store.place_ids(0, store.count())))
+
+    large.global_codes(np.arange(large.count()), large.count()).tofile(flat)
+    calls = {"Opening the map and loading its codes": load}
+    calls["Reading them from a flat file"] = functools.partial(np.fromfile, flat, np.uint32)
+    _compare(common.time_in_turns(calls, turns=7), most=3)
+
+    photos = itertools.cycle(file.path for file in list_images(common.gardens("night_right")))
+    calls = {
+        f"JPEG to answer among {store.count():,}": functools.partial(
+            lambda places: places.localize(next(photos)), mroi.PlaceMap(store, extractor)
+        )
+        for store in (large, small)
+    }
+    _compare(common.time_in_turns(calls, turns=7, repeats=15), most=2)
+
+
+def _compare(times: dict[str, common.Timing], most: float) -> None:
+    runner.table(["Work", "ms"], times.items())
+    ours, base = (time.median for time in times.values())
+    runner.say(f"{ours / base:.2f} times; at most {most}: {runner.verdict(ours <= most * base)}")
+
+
+def report_memory(path: Path) -> None:
+    peak = measuring.command(lambda: ["query", path, common.gardens("night_right")]).megabytes
+    runner.say(f"`mroi query` peaks at {peak:,.0f} MB; under 2,000: {runner.verdict(peak < 2000)}")
+
+
+def main() -> None:
+    extractor = common.load("default")
+    codes = Traverses(extractor)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(_MAP.value or Path(folder, "large.mroi"))
+        if not path.exists():
+            real = joined([codes[name] for name in ("day_right", "scenes", "summer")])
+            open_synthetic_map(path, extractor, real, _PLACES.value).close()
+        with contextlib.closing(Store(path)) as large:
+            if "agreement" in _PARTS.value:
+                report_agreement(large, codes)
+            if "times" in _PARTS.value:
+                made = (Path(folder, "small.mroi"), extractor, codes["day_right"], SMALL_MAP)
+                with contextlib.closing(open_synthetic_map(*made)) as small:
+                    report_times(large, small, extractor, Path(folder, "codes"))
+        if "memory" in _PARTS.value:
+            report_memory(path)
+
+
+if __name__ == "__main__":
+    runner.run(main)
