@@ -174,6 +174,7 @@ def _whole(setting: Setting) -> Iterator[Contest]:
             [peer(style, model.answer, frames, boxes) for style, model in setting.models.items()],
             same_answers(setting.originals, 0),
             batch,
+            is_slow=bool(setting.extractor.recipe.crop_side),
         )
 
 

@@ -68,6 +68,7 @@ class Contest:
     agreement: Agreement
     items: int = 1
     cost: Cost | None = None
+    is_slow: bool = False  # Its calls take seconds, so it gets at most three turns.
 
 
 def check(contest: Contest) -> dict[str, float]:
@@ -92,9 +93,10 @@ def measure(contest: Contest, limits: Limits) -> dict[str, Any]:
     first_calls, contenders = check(contest), (*contest.ours, *contest.peers)
     # This call is also the second of the warm-up.
     memory = {x.name: x.megabytes(x.call) for x in contenders}
+    turns = min(_TURNS.value, 3) if contest.is_slow else _TURNS.value
     times = common.time_in_turns(
         {x.name: x.call for x in contenders},
-        turns=1 if runner.QUICK.value else _TURNS.value,
+        turns=1 if runner.QUICK.value else turns,
         seconds=_SECONDS_A_TURN,
         per=contest.items,
     )

@@ -4,17 +4,21 @@ import dataclasses
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from absl import app
+from absl import app, flags
 
 from experiments import runner
 from experiments.benchmark import anyloc, boxes, cells, hamming, inputs, recalls, start, whole
-from experiments.benchmark.contest import Contest, measure
+from experiments.benchmark.contest import Contest, check, measure
 from experiments.benchmark.limits import measure_limits
+
+_CHECK_ONLY = flags.DEFINE_bool(
+    "check_only", False, "Check the outputs and fill the compilers' caches, but time nothing."
+)
 
 PEERS = ("torch", "faiss-cpu", "transformers")
 
@@ -61,12 +65,13 @@ def run(names: Sequence[str]) -> None:
         facts: dict[str, Any] = {"machine": runner.machine(*PEERS), "contests": [], "recalls": {}}
         if name in UNTIMED:
             facts["recalls"] = UNTIMED[name]()
+        elif _CHECK_ONLY.value:
+            for contest in _contests(name):
+                check(contest)
+            continue
         else:
             facts["limits"] = dataclasses.asdict(limits())
-            for contest in TIMED[name]():
-                print(contest.work, file=sys.stderr)
-                facts["contests"].append(measure(contest, limits()))
-            torch.compiler.reset()  # Past eight programs a function, it would stop compiling.
+            facts["contests"] = [measure(contest, limits()) for contest in _contests(name)]
         _file(name).parent.mkdir(exist_ok=True)
         _file(name).write_text(json.dumps(facts, indent=1), encoding="utf-8")
 
@@ -75,6 +80,13 @@ def load() -> dict[str, dict[str, Any]]:
     """What this run and earlier ones have left in `--output`."""
     files = {name: _file(name) for name in PARTS if _file(name).exists()}
     return {name: json.loads(file.read_text(encoding="utf-8")) for name, file in files.items()}
+
+
+def _contests(name: str) -> Iterator[Contest]:
+    torch.compiler.reset()  # Past eight programs a function, it would stop compiling.
+    for contest in TIMED[name]():
+        print(contest.work, file=sys.stderr)
+        yield contest
 
 
 def _file(name: str) -> Path:

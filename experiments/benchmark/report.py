@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from matplotlib.patches import Patch
@@ -51,17 +51,17 @@ def write(parts: dict[str, dict[str, Any]]) -> None:
     headlines = [result for result in results if result.claim.headline]
     _ratios("## Headline ratios", headlines)
     _ratios("## Every other recipe and stage", [x for x in results if not x.claim.headline])
-    runner.table(
+    _table(
         ["Method", *(" / ".join(pair) for pair in GARDENS_PAIRS)],
         ([name, *values] for name, values in recalls.items()),
         "## Recall@1",
     )
-    runner.table(
+    _table(
         ["Work", "Contender", "ms", "A second", "First call, s", "Peak MB", "Share of the limit"],
         (row for contest in contests for row in _details(contest)),
         "## Every contender",
     )
-    runner.table(
+    _table(
         ["Part", "bfloat16 GFLOP/s", "Bits counted, 10⁹ words/s", "GB/s read"],
         (
             [name, *(limit / 1e9 for limit in part["limits"].values())]
@@ -100,7 +100,12 @@ def _ratios(title: str, results: list[Result]) -> None:
         for row, result in zip(rows, results, strict=True):
             means = (f"{statistics.mean(x):.1f}" if x else "not run" for x in result.recalls)
             row.append(" / ".join(means))
-    runner.table(header, rows, title)
+    _table(header, rows, title)
+
+
+def _table(header: list[str], rows: Iterable[list[Any]], title: str) -> None:
+    if rows := list(rows):
+        runner.table(header, rows, title)
 
 
 def _details(contest: dict[str, Any]) -> Iterator[list[object]]:
@@ -127,7 +132,7 @@ def _plot(results: list[Result]) -> None:
         alpha = 1 if result.claim.kind == EQUAL else _PALE
         axes.barh(row, result.ratio - 1, left=1, height=0.62, color=colour, alpha=alpha)
         end = max(result.ratio, result.claim.target)
-        axes.text(end * 1.06, row, f"{result.ratio:.3g}x", va="center", weight="bold")
+        axes.text(end * 1.06, row, f"{result.ratio:.2f}x", va="center", weight="bold")
     marks = axes.scatter(targets, rows, marker="|", s=260, color="black", zorder=3)
     axes.set_xscale("log")
     axes.set_xticks(_TICKS, [f"{tick:g}x" for tick in _TICKS])

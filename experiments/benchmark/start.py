@@ -50,6 +50,7 @@ def contests() -> Iterator[Contest]:
                 _process("PyTorch and faiss, bfloat16, from saved tensors", *lean),
             ],
             same_answers(features.images),
+            is_slow=True,
         )
 
 

@@ -42,22 +42,23 @@ def search_by_index(index: Any) -> Search:
     return search
 
 
-def flat_index(codes: np.ndarray, *, use_heap: bool = True, batch: int = 32) -> Any:
+def flat_index(codes: np.ndarray, *, use_heap: bool = True) -> Any:
     import faiss
 
     index: Any = faiss.IndexBinaryFlat(32 * codes.shape[1])
-    index.use_heap, index.query_batch_size = use_heap, batch
+    index.use_heap = use_heap
+    index.query_batch_size = 1024  # One pass over the codes for any batch here.
     index.add(np.ascontiguousarray(codes).view(np.uint8))
     return index
 
 
-def sharded_index(codes: np.ndarray) -> Any:
+def sharded_index(codes: np.ndarray, *, use_heap: bool) -> Any:
     """faiss gives a query one thread, unless the index is in shards."""
     import faiss
 
     shards = faiss.IndexBinaryShards(32 * codes.shape[1], True)
     for part in np.array_split(codes, os.cpu_count() or 1):
-        shards.add_shard(flat_index(part))
+        shards.add_shard(flat_index(part, use_heap=use_heap))
     return shards
 
 
@@ -72,9 +73,9 @@ def searches(codes: np.ndarray, device: str) -> dict[str, Search]:
         }
     return {
         "faiss": search_by_index(flat_index(codes)),
-        "faiss, one block of queries": search_by_index(flat_index(codes, batch=1024)),
-        "faiss, counting sort": search_by_index(flat_index(codes, use_heap=False, batch=1024)),
-        "faiss, a shard a core": search_by_index(sharded_index(codes)),
+        "faiss, counting sort": search_by_index(flat_index(codes, use_heap=False)),
+        "faiss, a shard a core": search_by_index(sharded_index(codes, use_heap=True)),
+        "faiss, shards and counting sort": search_by_index(sharded_index(codes, use_heap=False)),
     }
 
 
