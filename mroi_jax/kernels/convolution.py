@@ -1,20 +1,21 @@
 """Convolution and pooling over (batch, height, width, channels), in the forms quickest in XLA."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int32
+from jaxtyping import Array, Float, Int32, Integer
 
 from mroi_jax.kernels.copies import to_bits, unfused
 from mroi_jax.kernels.products import precision_for, product
 
 Pair = tuple[int, int]
 
-_BYTES_A_STRIP = 4 * 2**20  # Of patches and their products, which should stay in a CPU's cache.
+_BYTES_A_STRIP = 8 * 2**20  # Of patches and their products, which should stay in a CPU's cache.
 
 
 class Convolution(NamedTuple):
@@ -113,35 +114,36 @@ def _as_products(
     layer: Convolution, images: jax.Array, kernel: jax.Array, bias: jax.Array
 ) -> jax.Array:
     """XLA's CPU convolution has no bfloat16 path, and is slower still with groups."""
-    *window, depth, outputs = kernel.shape
+    depth, outputs = kernel.shape[2:]
     groups = images.shape[-1] // depth
-    bits = unfused(lambda: to_bits(_padded(layer, images, kernel.dtype)))
+    parts = unfused(
+        lambda: [to_bits(_padded(layer, x, kernel.dtype)) for x in jnp.split(images, groups, -1)]
+    )
     matrices = [
-        jax.lax.bitcast_convert_type(part, kernel.dtype)
-        for part in jnp.split(to_bits(kernel).reshape(-1, outputs), groups, axis=1)
+        jax.lax.bitcast_convert_type(columns, kernel.dtype)
+        for columns in jnp.split(to_bits(kernel).reshape(-1, outputs), groups, axis=1)
     ]
-    corners, taps = _positions(layer, bits.shape, np.array(window))
-    run = depth
-    if groups == layer.dilation[1] == 1:  # Each row of a patch is in one piece.
-        taps, run = taps[:, 0], window[1] * depth
+    batch, height, width, _ = parts[0].shape
+    spans = ((np.array(kernel.shape[:2]) - 1) * layer.dilation + 1).tolist()
+    grid = (batch, *((np.array([height, width]) - spans) // layer.stride + 1).tolist())
 
-    def strip(corners: jax.Array) -> jax.Array:
-        starts = corners[:, None] + taps.reshape(1, -1)
+    def strip(numbers: jax.Array) -> jax.Array:
+        image, y, x = jnp.unravel_index(numbers, grid)
+        corners = jnp.stack([image * height + y * layer.stride[0], x * layer.stride[1] * depth], 1)
         sums = [
-            product("pi,io->po", _patches(bits, starts + group * depth, run, x.dtype), x, x.dtype)
-            for group, x in enumerate(matrices)
+            product("pi,io->po", _patches(layer, part, corners, spans, kernel.dtype), matrix, kernel.dtype)
+            for part, matrix in zip(parts, matrices, strict=True)
         ]
         values = jnp.concatenate(sums, axis=1)
         # Fused with the loop's write, this would run on one thread.
         return unfused(lambda: to_bits(layer.then(values + bias[None]).astype(kernel.dtype)))
 
+    count = math.prod(grid)
     bytes_a_patch = groups * len(matrices[0]) * kernel.dtype.itemsize + 4 * outputs
     # Each strip's product reads the whole kernel again, so a large one needs long strips.
-    strips = -(-corners.size * bytes_a_patch // max(_BYTES_A_STRIP, 4 * kernel.nbytes))
-    results = jax.lax.map(
-        strip, jnp.pad(corners.ravel(), (0, -corners.size % strips)).reshape(strips, -1)
-    )
-    results = results.reshape(-1, outputs)[: corners.size].reshape(*corners.shape, outputs)
+    strips = -(-count * bytes_a_patch // max(_BYTES_A_STRIP, 4 * kernel.nbytes))
+    results = jax.lax.map(strip, jnp.arange(count + -count % strips).reshape(strips, -1))
+    results = results.reshape(-1, outputs)[:count].reshape(*grid, outputs)
     return jax.lax.bitcast_convert_type(results, kernel.dtype)
 
 
@@ -150,25 +152,27 @@ _as_products.defjvp(
 )
 
 
-def _positions(
-    layer: Convolution, shape: tuple[int, ...], window: np.ndarray
-) -> tuple[Int32[Array, "batch rows columns"], Int32[np.ndarray, "height width"]]:
-    """In the flattened images: where each patch starts, and each of its taps from there."""
-    batch, height, width, channels = shape
-    spare = np.array([height, width]) - (window - 1) * layer.dilation
-    image, y, x = jnp.ogrid[:batch, : spare[0] : layer.stride[0], : spare[1] : layer.stride[1]]
-    down, right = np.indices(window.tolist(), np.int32)
-    taps = (down * layer.dilation[0] * width + right * layer.dilation[1]) * channels
-    return ((image * height + y) * width + x) * channels, taps
-
-
 def _patches(
-    bits: jax.Array, starts: Int32[Array, "patches runs"], run: int, dtype: np.dtype
+    layer: Convolution,
+    bits: Integer[Array, "batch height width depth"],
+    corners: Int32[Array, "patches 2"],
+    spans: list[int],
+    dtype: np.dtype,
 ) -> Float[Array, "patches values"]:
-    flat = bits.ravel()
+    """Copies from a table of all images' rows, in which each row of a patch is in one piece."""
+    *_, width, depth = bits.shape
 
-    def copy_runs() -> jax.Array:
-        runs = jax.vmap(jax.vmap(lambda start: jax.lax.dynamic_slice(flat, [start], [run])))(starts)
-        return jax.lax.bitcast_convert_type(runs, dtype)
+    def copy() -> jax.Array:
+        patches = jax.lax.gather(
+            bits.reshape(-1, width * depth),
+            corners,
+            jax.lax.GatherDimensionNumbers((1, 2), (), (0, 1)),
+            (spans[0], spans[1] * depth),
+            mode="promise_in_bounds",
+        )
+        if layer.dilation != (1, 1):
+            patches = patches.reshape(-1, *spans, depth)
+            patches = patches[:, :: layer.dilation[0], :: layer.dilation[1]]
+        return jax.lax.bitcast_convert_type(patches, dtype)
 
-    return unfused(copy_runs).reshape(len(starts), -1)
+    return unfused(copy).reshape(len(corners), -1)

@@ -1,9 +1,12 @@
 """Keeps data movement quick on CPU, where XLA's own choices make it several times slower."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+
+Arrays = TypeVar("Arrays")
 
 
 def to_bits(values: jax.Array) -> jax.Array:
@@ -11,16 +14,16 @@ def to_bits(values: jax.Array) -> jax.Array:
     return jax.lax.bitcast_convert_type(values, jnp.dtype(f"int{8 * values.dtype.itemsize}"))
 
 
-def unfused(compute: Callable[[], jax.Array]) -> jax.Array:
+def unfused(compute: Callable[[], Arrays]) -> Arrays:
     """Has a CPU write the result out in the shape that it has.
 
     XLA would fuse a later reshape into the loop, which then divides to find each element and is
     not vectorised. An optimisation barrier does not stop that, but a branch does.
     """
 
-    def in_a_branch() -> jax.Array:
+    def in_a_branch() -> Arrays:
         always = jax.lax.optimization_barrier(True)
-        return jax.lax.cond(always, compute, lambda: jnp.zeros_like(jax.eval_shape(compute)))
+        return jax.lax.cond(always, compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute)))
 
     return jax.lax.platform_dependent(cpu=in_a_branch, default=compute)
 

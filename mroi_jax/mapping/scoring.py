@@ -20,7 +20,7 @@ from mroi_jax.kernels.seqslam import difference_score
 from mroi_jax.kernels.windows import agreement_score, window_agreement
 
 # How many pairs of boxes are compared at once. A CPU is quickest on what fits in its cache.
-_PAIRS_A_STEP = {"cpu": 2**20, "default": 2**26}
+_PAIRS_A_STEP = {"cpu": 2**19, "default": 2**26}
 
 
 def score_places(recipe: Recipe, query: Features, places: Features) -> Float[Array, " places"]:

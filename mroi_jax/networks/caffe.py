@@ -115,12 +115,12 @@ def _flatten(values: jax.Array) -> jax.Array:
 
 def _local_response_norm(layer: Layer, values: jax.Array) -> jax.Array:
     half, channels = layer.lrn_size // 2, values.shape[-1]
-    squares = jnp.pad(values * values, [(0, 0)] * (values.ndim - 1) + [(half, half)])
-    nearby = [squares[..., start : start + channels] for start in range(layer.lrn_size)]
-    scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(jnp.add, nearby)
+    padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(half, half)])
+    nearby = [padded[..., start : start + channels] for start in range(layer.lrn_size)]
+    scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(jnp.add, map(jnp.square, nearby))
     if layer.beta == 0.75:  # Every published network's. Two roots are quicker than a power.
-        return values * jax.lax.rsqrt(scale * jnp.sqrt(scale))
-    return values * scale**-layer.beta
+        return nearby[half] * jax.lax.rsqrt(scale * jnp.sqrt(scale))
+    return nearby[half] * scale**-layer.beta
 
 
 def _pool(layer: Layer, values: jax.Array) -> jax.Array:
