@@ -209,7 +209,9 @@ def _stages(setting: Setting) -> Iterator[Contest]:
     )
     yield from stages.stage(
         "fusion and projection",
-        lambda pooled, mask, matrix: describe_boxes(recipe, [], pooled, mask, matrix).descriptors,
+        lambda pooled, mask, blocks: (
+            describe_boxes(recipe, [], pooled, mask, [x.T for x in blocks]).descriptors
+        ),
         (pooled, np.ones(boxes.shape[:2], bool), jax.tree.leaves(extractor.projection)),
         lambda model, pooled: model.project(pooled),
         layout=lambda descriptors: descriptors[None],

@@ -17,12 +17,12 @@ from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
 
 def projection_matrix(extractor: mroi.Extractor) -> np.ndarray:
-    return np.vstack(jax.tree.leaves(extractor.projection)).astype(np.float32)
+    return np.vstack(extractor.matrix).astype(np.float32)
 
 
 def folding_signs(extractor: mroi.Extractor, sizes: list[int]) -> list[torch.Tensor]:
     """The sign that `fold` gives each value of each layer, which is the gradient of its sum."""
-    length, seed = sum(map(len, jax.tree.leaves(extractor.projection))), extractor.recipe.seed
+    length, seed = sum(map(len, extractor.matrix)), extractor.recipe.seed
     gradient = jax.jit(jax.grad(lambda parts: fold(parts, length, seed).sum()))
     return [torch.tensor(np.asarray(x)) for x in gradient([np.ones(n, np.float32) for n in sizes])]
 

@@ -34,6 +34,7 @@ class Extractor:
 
     Attributes:
         projection: A matrix in blocks of rows, a structured projection, or no blocks for none.
+            For boxes each block is kept transposed, which a CPU reads quicker; see `matrix`.
         position_bias: What a projected cell holds merely for being where it is.
         scene_network: The scene classifier's network, unless it can read a layer of `network`.
     """
@@ -45,6 +46,12 @@ class Extractor:
     position_bias: Float[Array, "rows columns bits"] | None = struct.field(default=None, repr=False)
     scene_classifier: SceneClassifier | None = None
     scene_network: Network | None = None
+
+    @property
+    def matrix(self) -> Matrix:
+        """The projection's matrix in blocks of rows, for any recipe that has one."""
+        blocks = jax.tree.leaves(self.projection)
+        return [block.T for block in blocks] if self.recipe.has_boxes else blocks
 
     @functools.partial(jax.jit, static_argnames="channel_order")
     def __call__(
@@ -100,13 +107,12 @@ class Extractor:
             pixels += 0 * boxes[:, :1, :1, None]
         layers, pooled = self.pool(pixels, boxes)
         maps = [layers[name] for name in recipe.layers if name in layers]
-        matrix = jax.tree.leaves(self.projection)
         if recipe.regions == "whole":
             features = describe_whole(recipe, pooled, self.projection)
         elif recipe.regions == "cells":
-            features = describe_cells(recipe, maps, matrix, self.position_bias)
+            features = describe_cells(recipe, maps, self.matrix, self.position_bias)
         else:
-            features = describe_boxes(recipe, maps, pooled, mask, matrix)
+            features = describe_boxes(recipe, maps, pooled, mask, self.matrix)
         if boxes is not None:
             features = dataclasses.replace(
                 features,

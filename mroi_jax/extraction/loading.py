@@ -157,7 +157,8 @@ def _projection(recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np
             fused, recipe.dimensions, seed=recipe.seed, orthonormal=orthonormal, dtype=jnp.bfloat16
         )
     # Rounded at either precision, so that a map's matrix is exactly the one in use.
-    return row_blocks(matrix.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False))
+    blocks = row_blocks(matrix.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False))
+    return [block.T for block in blocks] if recipe.has_boxes else blocks
 
 
 def _position_bias(recipe: Recipe, matrix: list[np.ndarray], given: np.ndarray | None) -> Any:

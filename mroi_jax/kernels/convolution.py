@@ -131,7 +131,12 @@ def _as_products(
         image, y, x = jnp.unravel_index(numbers, grid)
         corners = jnp.stack([image * height + y * layer.stride[0], x * layer.stride[1] * depth], 1)
         sums = [
-            product("pi,io->po", _patches(layer, part, corners, spans, kernel.dtype), matrix, kernel.dtype)
+            product(
+                "pi,io->po",
+                _patches(layer, part, corners, spans, kernel.dtype),
+                matrix,
+                kernel.dtype,
+            )
             for part, matrix in zip(parts, matrices, strict=True)
         ]
         values = jnp.concatenate(sums, axis=1)

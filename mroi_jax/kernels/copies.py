@@ -23,7 +23,9 @@ def unfused(compute: Callable[[], Arrays]) -> Arrays:
 
     def in_a_branch() -> Arrays:
         always = jax.lax.optimization_barrier(True)
-        return jax.lax.cond(always, compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute)))
+        return jax.lax.cond(
+            always, compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute))
+        )
 
     return jax.lax.platform_dependent(cpu=in_a_branch, default=compute)
 

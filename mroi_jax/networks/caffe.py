@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.convolution import Convolution, reduce_windows
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.networks.caffe_graph import Layer, output_side, path_to
@@ -58,7 +59,7 @@ class CaffeNet(nn.Module):
             layer, values = path[last], output_of(*path[:last])
             if layer.kind == "convolution":
                 return _convolution(layer, values, self.get_variable("params", layer.name), then)
-            return then(self._run(layer, values.astype(jnp.float32), images_rgb.shape[1:3]))
+            return then(self._run(layer, values, images_rgb.shape[1:3]).astype(jnp.float32))
 
         return {
             name: output_of(*path_to(self.graph, name)).astype(self.dtype) for name in self.layers
@@ -75,7 +76,7 @@ class CaffeNet(nn.Module):
                 boxes = jnp.broadcast_to(box, (len(values), 1, 4))
                 return roi_max_pool(values, boxes, layer.spatial_scale, layer.window)[:, 0]
             case "softmax":
-                return jax.nn.softmax(values, axis=-1)
+                return jax.nn.softmax(values.astype(jnp.float32), axis=-1)
             case _:
                 return _flatten(values)[:, None, None]
 
@@ -117,7 +118,9 @@ def _local_response_norm(layer: Layer, values: jax.Array) -> jax.Array:
     half, channels = layer.lrn_size // 2, values.shape[-1]
     padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(half, half)])
     nearby = [padded[..., start : start + channels] for start in range(layer.lrn_size)]
-    scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(jnp.add, map(jnp.square, nearby))
+    scale = layer.k + layer.alpha / layer.lrn_size * functools.reduce(
+        jnp.add, map(jnp.square, nearby)
+    )
     if layer.beta == 0.75:  # Every published network's. Two roots are quicker than a power.
         return nearby[half] * jax.lax.rsqrt(scale * jnp.sqrt(scale))
     return nearby[half] * scale**-layer.beta
@@ -133,7 +136,16 @@ def _pool(layer: Layer, values: jax.Array) -> jax.Array:
         # A mean counts the declared padding, but not what rounding up adds.
         areas.append(np.minimum(starts + window[axis], side + pad) - starts)
     is_max = layer.kind == "max_pool"
-    fill = jnp.array(-jnp.inf if is_max else 0, values.dtype)
-    padded = jax.lax.pad(values, fill, [(0, 0, 0), *padding, (0, 0, 0)])
-    pooled = reduce_windows(padded, jnp.maximum if is_max else jnp.add, window, layer.stride)
+
+    def pool() -> jax.Array:
+        fill = np.float32(-np.inf if is_max else 0)
+        padded = jax.lax.pad(values.astype(jnp.float32), fill, [(0, 0, 0), *padding, (0, 0, 0)])
+        return reduce_windows(padded, _larger if is_max else jnp.add, window, layer.stride)
+
+    pooled = unfused(pool)
     return pooled if is_max else pooled / np.outer(*areas).astype(np.float32)[None, ..., None]
+
+
+def _larger(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Caffe's comparison, which is one instruction. `maximum` also looks out for NaN."""
+    return jnp.where(second > first, second, first)

@@ -44,7 +44,7 @@ def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
     if "lsh" in name:
         pooled = [bins - bins.mean(axis=(1, 2), keepdims=True) for bins in pooled]
     layers = [twins.fuse_layers([x.reshape(3, -1)]) for x in pooled]
-    matrix = np.vstack(extractor.projection)
+    matrix = np.vstack(extractor.matrix)
     projected = (
         twins.fold(layers, len(matrix), 0) if "lsh" in name else np.hstack(layers)
     ) @ matrix
@@ -67,7 +67,7 @@ def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
         layers_of(extractor, cv2.resize(np.float32(crop), (side, side)))[0].ravel()
         for crop in crops
     ]
-    expected = twins.fuse_layers([pool5 @ np.vstack(extractor.projection)])
+    expected = twins.fuse_layers([pool5 @ np.vstack(extractor.matrix)])
     np.testing.assert_allclose(extractor(frame, boxes_xyxy=boxes).descriptors, expected, atol=1e-4)
 
 

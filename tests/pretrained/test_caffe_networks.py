@@ -116,6 +116,6 @@ def test_only_maps_of_the_image_can_be_roi_pooled(tmp_path):
     net.dense("fc6", 40, cells=36)
     converted(net, tmp_path)
     settings = {"weights": tmp_path / "net.caffemodel", "layers": ["fc6"], "regions": "grid"}
-    assert len(mroi.load_extractor("crops-alexnet", **settings).projection[0]) == 40
+    assert len(mroi.load_extractor("crops-alexnet", **settings).matrix[0]) == 40
     with pytest.raises(mroi.MroiError, match="fc6 is not a map"):
         mroi.load_extractor("mroi-alexnet", **settings)
