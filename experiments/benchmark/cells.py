@@ -28,8 +28,6 @@ _QUERIES_ONE_BY_ONE = 8
 _BATCHES = 4
 _SMALL_MAP = 1000
 
-Batches = Callable[[], Iterable[np.ndarray]]
-
 
 class Peers:
     """The plain recipe in each style of PyTorch, with a copy of a map."""
@@ -40,7 +38,7 @@ class Peers:
         self._search = quickest_search(inputs.global_codes(places, count), inputs.device())
         self.landmarks = as_words(places.landmarks.landmark_codes, inputs.device())
 
-    def answering(self, batches: Batches) -> list[Contender]:
+    def answering(self, batches: Callable[[], Iterable[np.ndarray]]) -> list[Contender]:
         def answer(model: TorchCells) -> np.ndarray:
             return np.vstack([model.answer(x, self._search, self.landmarks) for x in batches()])
 
@@ -51,42 +49,47 @@ def mapped(extractor: mroi.Extractor) -> mroi.Features:
     return common.describe_source(extractor, inputs.photos("day_right"))
 
 
-def from_files() -> Iterator[Contest]:
+def from_files(*, is_batched: bool) -> Iterator[Contest]:
     """With no shortcuts, ours decodes as the peer does, runs in bfloat16 and searches exactly."""
     quick, plain, count = inputs.load("default"), inputs.load_plain("default"), inputs.large_map()
     size, features = plain.recipe.image_size, mapped(quick)
-    few = inputs.photos("night_right", _QUERIES_ONE_BY_ONE)
-    many = inputs.photos("night_right", _BATCHES * inputs.batch())
+    queries = _BATCHES * inputs.batch() if is_batched else _QUERIES_ONE_BY_ONE
+    paths = inputs.photos("night_right", queries)
 
-    def contest(manner: str, ask: Callable, paths: list[Path], batches: Batches) -> Contest:
-        def without_shortcuts() -> np.ndarray:
-            rankings = [mroi.localize_frames(plain, exact, frames) for frames in batches()]
-            return np.vstack([np.hstack([x.place_ids, x.scores]) for x in rankings])
+    def batches() -> Iterator[np.ndarray]:
+        if is_batched:
+            return images.read_batches(paths, size, inputs.batch())
+        return (images.read_frame(path, size)[None] for path in paths)
 
-        work = f"`default`, JPEG to answer among {count:,}, {manner}"
+    def without_shortcuts() -> np.ndarray:
+        rankings = [mroi.localize_frames(plain, exact, frames) for frames in batches()]
+        return np.vstack([np.hstack([x.place_ids, x.scores]) for x in rankings])
+
+    manner = "batched" if is_batched else "one at a time"
+    work = f"`default`, JPEG to answer among {count:,}, {manner}"
+    ask = contenders.batched if is_batched else contenders.one_by_one
+    with inputs.place_map(quick, features, count) as places:
+        exact = places.to_device()
         shortcuts = ask(Claim(SHORTCUTS, 2, work, ("default", "plain")), places, paths)
         equal = Claim(EQUAL, 1, f"{work}, no shortcuts", ("plain", "plain"))
         ours = [
             dataclasses.replace(shortcuts, agreement=same_places(features.images)),
             Contender(f"{OURS}, no shortcuts", without_shortcuts, equal),
         ]
-        agreement = same_answers(features.images)
-        return Contest(work, ours, peers.answering(batches), agreement, len(paths))
+        peers = Peers(plain, exact, count).answering(batches)
+        yield Contest(work, ours, peers, same_answers(features.images), len(paths))
+    if not is_batched:
+        yield _decoding(paths, size)
 
-    with inputs.place_map(quick, features, count) as places:
-        exact = places.to_device()
-        peers = Peers(plain, exact, count)
-        singly = functools.partial(_singly, few, size)
-        yield contest("one at a time", contenders.one_by_one, few, singly)
-        in_batches = functools.partial(images.read_batches, many, size, inputs.batch())
-        yield contest("batched", contenders.batched, many, in_batches)
+
+def _decoding(paths: list[Path], size: tuple[int, int]) -> Contest:
     claim = Claim(SHORTCUTS, recalls=("default", "plain"))
-    yield Contest(
+    return Contest(
         "`default`: JPEG to resized frame",
-        [Contender(OURS, lambda: [read_picture(x, size).pixels_rgb for x in few], claim)],
-        [Contender("OpenCV", lambda: [images.read_frame(path, size) for path in few])],
+        [Contender(OURS, lambda: [read_picture(x, size).pixels_rgb for x in paths], claim)],
+        [Contender("OpenCV", lambda: [images.read_frame(path, size) for path in paths])],
         same_values,
-        len(few),
+        len(paths),
     )
 
 
@@ -157,7 +160,3 @@ def _score_each(
     return jax.lax.map(
         lambda pair: score_places(recipe, *pair), (queries, candidates), batch_size=step
     )
-
-
-def _singly(paths: list[Path], size: tuple[int, int]) -> Iterator[np.ndarray]:
-    return (images.read_frame(path, size)[None] for path in paths)

@@ -87,5 +87,6 @@ def place_map(
 
 def global_codes(places: mroi.DeviceMap, count: int) -> np.ndarray:
     """Without the spare rows."""
-    assert places.index is not None
+    if not isinstance(places.index, mroi.HammingIndex):
+        raise mroi.MroiError("a map this large is not searched exactly; choose fewer --places")
     return np.asarray(places.index.codes)[:count]

@@ -23,7 +23,8 @@ _CHECK_ONLY = flags.DEFINE_bool(
 PEERS = ("torch", "faiss-cpu", "transformers")
 
 TIMED: dict[str, Callable[[], Iterable[Contest]]] = {
-    "default": cells.from_files,
+    "default": functools.partial(cells.from_files, is_batched=False),
+    "default-batched": functools.partial(cells.from_files, is_batched=True),
     "default-stages": functools.partial(cells.from_frames, "default"),
     "accurate": functools.partial(cells.from_frames, "accurate"),
     "anyloc": anyloc.contests,
