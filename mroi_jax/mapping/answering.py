@@ -2,10 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-
-import jax
-import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.features import Features
@@ -13,7 +9,7 @@ from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.results import Match
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.mapping.describing import Described, one_by_one, stored_features
+from mroi_jax.mapping.describing import Described, one_by_one
 from mroi_jax.mapping.following import Follower
 from mroi_jax.mapping.ranking import Ranking
 from mroi_jax.mapping.route import Route
@@ -31,7 +27,6 @@ class Answerer:
     def __init__(self, store: Store) -> None:
         self.search = Search(store)
         self._store, self._recipe = store, store.header.recipe
-        self._has_scenes = store.header.scene_classifier is not None
         self._route = Route.of_one_walk(0)
 
     def alone(self, query: Features, top_k: int, least: float) -> list[Match]:
@@ -40,23 +35,13 @@ class Answerer:
         return matches_of(self._store, self.search.rank(query, top_k, least), 0, top_k)
 
     def each_alone(
-        self, batches: Iterable[Described], length: int, top_k: int, least: float
+        self, batches: Iterable[Described], top_k: int, least: float
     ) -> Iterator[Answer]:
-        """`length` is that of each batch's features."""
         if self._recipe.seqslam_frames:  # It has no answer for a frame alone.
             yield from self.by_traverse(batches, top_k, least)
             return
-        batches = iter(batches)
-        with ThreadPoolExecutor(1) as pool:
-            if not self.search.comparisons and self._recipe.shortlist and not self._has_scenes:
-                # A blank query loads the codes and the search's programs while the network loads.
-                # If it fails, so will the first real one.
-                blank = stored_features(self._store, np.full(length, NO_PLACE))
-                pool.submit(self.search.rank, blank, top_k, least, real=0)
-            first = list(itertools.islice(batches, 1))
-        for batch, features in itertools.chain(first, batches):
-            # From the host like the blank query, or `jit` would prepare its programs again.
-            ranking = self.search.rank(jax.device_get(features), top_k, least, real=len(batch))
+        for batch, features in batches:
+            ranking = self.search.rank(features, top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):
                 yield file.name, matches_of(self._store, ranking, row, top_k)
 

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from mroi_jax.extraction.batching import batch_size, encode
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
-from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable, read_batches
 from mroi_jax.formats.images import Picture, read_picture, resize_array
 from mroi_jax.formats.sources import ImageFile, Source
@@ -42,11 +41,6 @@ def describe_files(
         yield batch, encode(extractor, frames, alone=len(files) == 1)
 
 
-def batch_length(recipe: Recipe, files: Sequence[ImageFile]) -> int:
-    """That of the features which `describe_files` yields."""
-    return 1 if len(files) == 1 else batch_size(recipe)
-
-
 def describe_image(
     extractor: Extractor, image: ArrayLike | Image.Image | Source, channel_order: ChannelOrder
 ) -> Features:
@@ -59,16 +53,17 @@ def describe_image(
     return encode(extractor, [frame], alone=True)
 
 
-def describe_places(store: Store, length: int, *, progress: bool) -> Iterator[Described]:
-    """A map's own places, as `describe_files` gave them, in padded batches of that length."""
+def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
+    """A map's own places, as `describe_files` gave them, in padded batches."""
+    length = batch_size(store.header.recipe)
     files = [ImageFile(x.folder or Path(), x.name, x.frame) for x in store.places()]
     starts = range(0, len(files), length)
     for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
         batch = [(file, None) for file in files[start : start + length]]
-        yield batch, stored_features(store, padded(start + np.arange(len(batch)), length))
+        yield batch, _stored_features(store, padded(start + np.arange(len(batch)), length))
 
 
-def stored_features(store: Store, place_ids: np.ndarray) -> Features:
+def _stored_features(store: Store, place_ids: np.ndarray) -> Features:
     """Places as queries. The ids rise, and any padding of -1 follows them."""
     codes: Any = None
     if store.header.recipe.shortlist:

@@ -13,7 +13,6 @@ from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.batching import batch_size
 from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.loading import load_extractor
@@ -27,12 +26,7 @@ from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
-from mroi_jax.mapping.describing import (
-    batch_length,
-    describe_files,
-    describe_image,
-    describe_places,
-)
+from mroi_jax.mapping.describing import describe_files, describe_image, describe_places
 from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.ranking import DeviceMap
 from mroi_jax.mapping.sequence import SequenceLocalizer
@@ -195,16 +189,14 @@ class PlaceMap(StoreOwner):
         )
         if sequence:
             return self._answerer.by_traverse(batches, top_k, least)
-        length = batch_length(self.extractor.recipe, files)
-        return self._answerer.each_alone(batches, length, top_k, least)
+        return self._answerer.each_alone(batches, top_k, least)
 
     def query_own(
         self, top_k: int = 1, *, progress: bool = False
     ) -> Iterator[tuple[str, list[Match]]]:
         """Localizes each of the map's places from its stored codes. It will find itself too."""
-        length, least = batch_size(self.extractor.recipe), least_confidence(FALSE_ACCEPTS)
-        batches = describe_places(self._store, length, progress=progress)
-        return self._answerer.each_alone(batches, length, top_k, least)
+        batches = describe_places(self._store, progress=progress)
+        return self._answerer.each_alone(batches, top_k, least_confidence(FALSE_ACCEPTS))
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to the device, for `localize_frames`."""
