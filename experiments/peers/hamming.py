@@ -3,6 +3,7 @@
 import os
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -52,14 +53,27 @@ def flat_index(codes: np.ndarray, *, use_heap: bool = True) -> Any:
     return index
 
 
-def sharded_index(codes: np.ndarray, *, use_heap: bool) -> Any:
-    """faiss gives a query one thread, unless the index is in shards."""
-    import faiss
+class Shards:
+    """A shard a core, since faiss gives a query one thread.
 
-    shards = faiss.IndexBinaryShards(32 * codes.shape[1], True)
-    for part in np.array_split(codes, os.cpu_count() or 1):
-        shards.add_shard(flat_index(part, use_heap=use_heap))
-    return shards
+    Once faiss's own `IndexBinaryShards` has run, PyTorch's networks take a quarter longer, as
+    OpenMP has more threads than cores. These workers start none.
+    """
+
+    def __init__(self, codes: np.ndarray, *, use_heap: bool) -> None:
+        import faiss
+
+        parts = np.array_split(codes, os.cpu_count() or 1)
+        self._indexes = [flat_index(part, use_heap=use_heap) for part in parts]
+        self._starts = np.cumsum([0, *map(len, parts[:-1])])[:, None, None]
+        self._pool = ThreadPoolExecutor(len(parts), "", faiss.omp_set_num_threads, (1,))
+
+    def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        found = self._pool.map(lambda index: index.search(queries, count), self._indexes)
+        distances, ids = map(np.stack, zip(*found, strict=True))
+        distances, ids = np.hstack(list(distances)), np.hstack(list(ids + self._starts))
+        order = distances.argsort(axis=1, kind="stable")[:, :count]
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(ids, order, 1)
 
 
 def searches(codes: np.ndarray, device: str) -> dict[str, Search]:
@@ -74,8 +88,8 @@ def searches(codes: np.ndarray, device: str) -> dict[str, Search]:
     return {
         "faiss": search_by_index(flat_index(codes)),
         "faiss, counting sort": search_by_index(flat_index(codes, use_heap=False)),
-        "faiss, a shard a core": search_by_index(sharded_index(codes, use_heap=True)),
-        "faiss, shards and counting sort": search_by_index(sharded_index(codes, use_heap=False)),
+        "faiss, a shard a core": search_by_index(Shards(codes, use_heap=True)),
+        "faiss, shards and counting sort": search_by_index(Shards(codes, use_heap=False)),
     }
 
 
@@ -86,7 +100,9 @@ def quickest_search(codes: np.ndarray, device: str) -> Search:
 
     def search(bits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         def seconds(candidate: Search) -> float:
-            return min(timeit.repeat(lambda: candidate(bits, count)[1].cpu(), number=1, repeat=5))
+            # In a pipeline, PyTorch's threads are still spinning when the search starts.
+            timer = timeit.Timer(lambda: candidate(bits, count)[1].cpu(), torch.ones(2**18).sum)
+            return min(timer.repeat(repeat=5, number=1))
 
         if len(bits) not in chosen:
             chosen[len(bits)] = min(candidates, key=seconds)

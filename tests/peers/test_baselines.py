@@ -103,7 +103,11 @@ def test_every_search_is_exact():
     for_a_gpu = [
         make(codes, Style()) for make in (hamming.search_by_signs, hamming.search_by_count)
     ]
-    for search in [*hamming.searches(codes, "cpu").values(), *for_a_gpu]:
+    for search in [
+        *hamming.searches(codes, "cpu").values(),
+        hamming.quickest_search(codes, "cpu"),
+        *for_a_gpu,
+    ]:
         distances, ids = search(bits, 10)
         np.testing.assert_array_equal(distances, expected)
         assert ids[:, 0].tolist() == [5, 290]
