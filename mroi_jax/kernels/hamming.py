@@ -33,11 +33,6 @@ def distances_by_code(
     return _distances(queries, codes).T if codes.shape[1] < _LANES else _distances(codes, queries)
 
 
-def distances_within(codes: UInt32[Array, "codes words"]) -> Int32[Array, "codes codes"]:
-    """The same among a few hundred codes of up to about 64 words."""
-    return jax.lax.platform_dependent(codes, codes, cpu=_across_codes, default=_plain)
-
-
 def distances_to_columns(
     queries: UInt32[Array, "queries words"], columns: UInt32[Array, "words codes"]
 ) -> Int32[Array, "queries codes"]:
@@ -61,7 +56,9 @@ def check_codes(name: str, table: jax.Array | np.ndarray, words: int | None = No
 def _distances(queries: jax.Array, codes: jax.Array) -> jax.Array:
     if codes.shape[1] < _LANES:
         return _across_codes(queries, codes)
-    return jax.lax.platform_dependent(queries, codes, cpu=_long_codes_folded, default=_plain)
+    repays_a_transpose = codes.shape[1] <= 4 * _LANES <= min(len(queries), len(codes))
+    on_cpu = _across_codes if repays_a_transpose else _long_codes_folded
+    return jax.lax.platform_dependent(queries, codes, cpu=on_cpu, default=_plain)
 
 
 def _differing_bits(left: jax.Array, right: jax.Array) -> jax.Array:

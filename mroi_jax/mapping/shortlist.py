@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int32, UInt32
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.halves import Index
-from mroi_jax.kernels.hamming import distances_within
+from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.kernels.top_k import largest
@@ -70,7 +70,7 @@ def shortlist_by_code(
 
 
 def _is_distinct(recipe: Recipe, codes: UInt32[Array, "pool words"]) -> Bool[Array, " pool"]:
-    is_near = distances_within(codes) < recipe.repeat_share * codes.shape[1] * WORD_BITS
+    is_near = hamming_distances(codes, codes) < recipe.repeat_share * codes.shape[1] * WORD_BITS
     return ~jnp.triu(is_near, 1).any(axis=0)
 
 

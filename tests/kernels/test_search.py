@@ -13,7 +13,7 @@ from tests import twins
 @pytest.mark.parametrize("words", [1, 8, 15, 16, 21, 128, 160, 256, 333])
 def test_distances_equal_the_twin_in_every_devices_form(words):
     random = np.random.default_rng(words)
-    queries, codes = twins.random_codes(random, 37, words), twins.random_codes(random, 50, words)
+    queries, codes = twins.random_codes(random, 67, words), twins.random_codes(random, 70, words)
     codes[0], codes[1] = queries[0], ~queries[0]
     expected = twins.hamming_distances(queries, codes)
     assert expected[0, :2].tolist() == [0, 32 * words]
