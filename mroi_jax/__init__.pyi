@@ -9,6 +9,7 @@ from .evaluation.score_matrix import ScoreMatrix
 from .evaluation.truth.base import GroundTruth, Verdict
 from .evaluation.truth.choosing import choose_ground_truth
 from .extraction.calibration import Calibration
+from .extraction.exporting import export_extractor
 from .extraction.extractor import Extractor
 from .extraction.features import Features
 from .extraction.loading import load_extractor
@@ -31,9 +32,10 @@ from .kernels.whitening import whiten
 from .kernels.windows import agreement_score, window_agreement
 from .mapping.adding import Added
 from .mapping.building import build_map
+from .mapping.device_map import DeviceMap
 from .mapping.loops import LoopDetector
 from .mapping.place_map import PlaceMap
-from .mapping.ranking import DeviceMap, Ranking, localize_frames, rank_places
+from .mapping.ranking import Ranking, localize_frames, rank_places
 from .mapping.sequence import SequenceLocalizer
 from .mapping.store import Place
 from .networks.scenes import SceneClassifier
@@ -80,6 +82,7 @@ __all__ = [
     "choose_ground_truth",
     "convert_caffe",
     "evaluate",
+    "export_extractor",
     "fuse_layers",
     "gaussian_matrix",
     "get_recipe",

@@ -72,7 +72,7 @@ def traced_once(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if _folder is None:
+        if _folder is None or jax.device_count() > 1:
             return function(*args, **kwargs)
         leaves, tree = jax.tree.flatten((args, kwargs))
         arrays = {n: leaf for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}

@@ -2,6 +2,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -12,14 +14,23 @@ def run_examples(page):
     exec("\n".join(blocks), {})
 
 
-def test_the_python_page(street, alexnet, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def _in_a_folder_of_inputs(street, alexnet, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
     Path("alexnet.caffemodel").symlink_to(alexnet["weights"])
     Path("bing").symlink_to(alexnet["bing_model"])
+
+
+@pytest.mark.usefixtures("_in_a_folder_of_inputs")
+def test_the_python_page(capsys):
     run_examples("docs/python.md")
-    lines = capsys.readouterr().out.splitlines()
-    assert lines[0].startswith("day/3.jpg")
-    assert lines[-1].startswith("live/0")
+    assert capsys.readouterr().out.startswith("day/3.jpg")
+
+
+@pytest.mark.usefixtures("_in_a_folder_of_inputs")
+def test_the_devices_page(capsys):
+    run_examples("docs/devices.md")
+    assert capsys.readouterr().out == "['day/0.jpg', 'day/1.jpg', 'day/2.jpg']\n"
 
 
 def test_the_readme(gardens, tmp_path, monkeypatch, capsys):

@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
+from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, counted, say, traverse_lines
 from mroi_jax.mapping.adding import Added
 from mroi_jax.mapping.store import Store
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_sources(parser)
     shared.add_moved_weights(parser)
     parser.add_argument("--prefix", metavar="NAME", default="", help="start each name with NAME/")
+    devices.add_processes(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -32,6 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def report_added(path: Path, result: Added) -> None:
+    if devices.is_silent():
+        return
     skipped = f" and skipped {result.skipped:,} already there" if result.skipped else ""
     with contextlib.closing(Store(path)) as store:
         say(f"Added {counted(result.added, 'place')}{skipped}. {path} now holds {store.count():,}:")

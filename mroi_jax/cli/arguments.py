@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from mroi_jax.cli import devices
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.calibration import FALSE_ACCEPTS
 from mroi_jax.extraction.extractor import Extractor
@@ -43,7 +44,10 @@ def add_scene_weights(parser: argparse.ArgumentParser) -> None:
 
 def open_map(arguments: argparse.Namespace, path: str | None = None) -> PlaceMap:
     return PlaceMap.open(
-        path or arguments.map, weights=arguments.weights, scene_weights=arguments.scene_weights
+        path or arguments.map,
+        weights=arguments.weights,
+        scene_weights=arguments.scene_weights,
+        devices=devices.several(),
     )
 
 

@@ -5,6 +5,7 @@ import re
 from typing import get_args
 
 from mroi_jax.cli import arguments as shared
+from mroi_jax.cli import devices
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
 from mroi_jax.errors import MroiError
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scene_classifier", metavar="PATH", help="from `mroi train`")
     parser.add_argument("--scene_threshold", metavar="P", type=float, help="by default 0.1")
     parser.add_argument("--scene_search", choices=get_args(SceneSearch), help="a query's classes")
+    devices.add_processes(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -49,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         bing_model=arguments.bing_model,
         scene_classifier=arguments.scene_classifier,
         overwrite=arguments.overwrite,
+        devices=devices.several(),
         on_unreadable=left_out,
         progress=True,
         **shared.source_options(arguments),

@@ -53,12 +53,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def run(arguments: argparse.Namespace) -> int:
     """Runs a parsed command and returns its exit status."""
+    from mroi_jax.cli import devices
     from mroi_jax.cli.output import check_output
 
     try:
         check_output(arguments)
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
+        with devices.in_use(arguments) if "weights" in arguments else contextlib.nullcontext():
+            status: int = arguments.run(arguments)
+            sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

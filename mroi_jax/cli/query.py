@@ -1,11 +1,14 @@
 """Say which place each image shows, as CSV."""
 
 import argparse
+import collections
 
 from mroi_jax.cli import arguments as shared
+from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
+from mroi_jax.errors import MroiError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_answering(parser)
     shared.add_output(parser)
     add_report(parser)
+    devices.add_processes(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
+    if arguments.report and arguments.coordinator:
+        raise MroiError("--report needs one process; leave out --coordinator")
     with (
         shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
@@ -34,5 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
             progress=shows_progress(arguments.output),
             **shared.answering(arguments),
         )
-        write_answers(answers, arguments.output, places.any_position())
+        if devices.is_silent():
+            collections.deque(answers, maxlen=0)  # Its devices still have their part in each.
+        else:
+            write_answers(answers, arguments.output, places.any_position())
     return left_out.exit_status

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
-from typing import Literal, TypeVar
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Real, UInt8
 
 from mroi_jax.errors import MroiError
@@ -19,6 +21,7 @@ from mroi_jax.extraction.recipes import Recipe, Size
 from mroi_jax.kernels.bing import propose_boxes
 from mroi_jax.kernels.blank import shows_something
 from mroi_jax.kernels.resize import resize_area
+from mroi_jax.kernels.sharding import mesh_of, on_every_device, split_by_batch
 from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.scenes import SceneClassifier
@@ -37,6 +40,7 @@ class Extractor:
             For boxes each block is kept transposed, which a CPU reads quicker; see `matrix`.
         position_bias: What a projected cell holds merely for being where it is.
         scene_network: The scene classifier's network, unless it can read a layer of `network`.
+        mesh: The devices between which a batch is split, if `on` has named any.
     """
 
     recipe: Recipe = struct.field(pytree_node=False)
@@ -46,6 +50,12 @@ class Extractor:
     position_bias: Float[Array, "rows columns bits"] | None = struct.field(default=None, repr=False)
     scene_classifier: SceneClassifier | None = None
     scene_network: Network | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None, repr=False)
+
+    def on(self, devices: Sequence[Any]) -> "Extractor":
+        """A copy whose weights are on each of the devices, which then share every batch."""
+        mesh = mesh_of(devices)
+        return dataclasses.replace(on_every_device(mesh, self), mesh=mesh)
 
     @property
     def matrix(self) -> Matrix:
@@ -71,10 +81,14 @@ class Extractor:
         """
         self._check(images_rgb, boxes_xyxy)
         *batch, height, width, _ = images_rgb.shape
-        size = self.recipe.size_for((height, width))
-        pixels = resize_area(images_rgb.reshape(-1, height, width, 3), size)
-        given = None if boxes_xyxy is None else jnp.asarray(boxes_xyxy).reshape(len(pixels), -1, 4)
-        features = self._describe(to_rgb(pixels, channel_order), given, (height, width))
+        frames = images_rgb.reshape(-1, height, width, 3)
+        given = None if boxes_xyxy is None else jnp.asarray(boxes_xyxy).reshape(len(frames), -1, 4)
+
+        def describe(extractor: Extractor, part: tuple[jax.Array, jax.Array | None]) -> Features:
+            pixels = resize_area(part[0], self.recipe.size_for((height, width)))
+            return extractor._describe(to_rgb(pixels, channel_order), part[1], (height, width))
+
+        features = split_by_batch(self.mesh, describe, self, (frames, given))
         return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), features)
 
     def pool(

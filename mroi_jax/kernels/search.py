@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int32, UInt32
+from jax.sharding import Mesh
+from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hamming import check_codes, distances_by_code
+from mroi_jax.kernels.sharding import Best, best_rows, put_rows, take_rows
 from mroi_jax.kernels.top_k import largest_by_column
 
 NO_PLACE = -1
@@ -26,10 +28,12 @@ class HammingIndex:
         codes: One code a row. A code's id is its row.
         count: If given, only the first `count` rows are searched. It is data, not a shape, so
             an index with spare rows can grow without compiling again.
+        mesh: The devices that share the rows, if they are split.
     """
 
     codes: UInt32[Array, "rows words"]
     count: Int32[Array, ""] | int | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
 
     def __post_init__(self) -> None:
         if isinstance(self.codes, np.ndarray):
@@ -41,11 +45,11 @@ class HammingIndex:
         return len(self.codes)
 
     def codes_at(self, ids: Int32[Array, " *shape"]) -> UInt32[Array, "*shape words"]:
-        return self.codes[ids]
+        return take_rows(self.mesh, self.codes, ids)
 
     def with_codes(self, ids: jax.Array, codes: jax.Array) -> "HammingIndex":
         """A copy with some rows replaced. Ids past the last row are ignored."""
-        return HammingIndex(self.codes.at[ids].set(codes, mode="drop"), self.count)
+        return HammingIndex(put_rows(self.mesh, self.codes, ids, codes), self.count, self.mesh)
 
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int = 10
@@ -62,21 +66,25 @@ class HammingIndex:
 
     @functools.partial(jax.jit, static_argnames="top_k")
     def _search(self, queries: jax.Array, top_k: int) -> tuple[jax.Array, jax.Array]:
-        steps = max(-(-len(queries) // _QUERIES_A_STEP), 1)
-        padded = jnp.pad(queries, ((0, -len(queries) % steps), (0, 0)))
-        closest = functools.partial(self._closest, top_k=top_k)
-        found = jax.lax.map(closest, padded.reshape(steps, -1, queries.shape[1]))
-        closeness, ids = (part.reshape(-1, top_k)[: len(queries)] for part in found)
+        find = functools.partial(_closest, top_k=top_k)
+        count = self.rows if self.count is None and self.mesh else self.count
+        closeness, ids = best_rows(self.mesh, find, queries, self.codes, count)
         exists = closeness > -jnp.inf
         distances = jnp.where(exists, -closeness, NO_DISTANCE).astype(jnp.int32)
         return distances, jnp.where(exists, ids, NO_PLACE)
 
-    def _closest(
-        self, queries: jax.Array, top_k: int
-    ) -> tuple[Float[Array, "queries top_k"], Int32[Array, "queries top_k"]]:
-        """Minus the distances, or -inf past the last code, and the rows."""
-        closeness = -distances_by_code(self.codes, queries).astype(jnp.float32)
-        if self.count is not None:
-            is_code = jnp.arange(len(self.codes))[:, None] < self.count
-            closeness = jnp.where(is_code, closeness, -jnp.inf)
+
+def _closest(queries: jax.Array, codes: jax.Array, count: jax.Array | None, top_k: int) -> Best:
+    """Minus the distances, or -inf past the last code, and the rows."""
+
+    def step(some: jax.Array) -> Best:
+        closeness = -distances_by_code(codes, some).astype(jnp.float32)
+        if count is not None:
+            closeness = jnp.where(jnp.arange(len(codes))[:, None] < count, closeness, -jnp.inf)
         return largest_by_column(closeness, top_k)
+
+    steps = max(-(-len(queries) // _QUERIES_A_STEP), 1)
+    padded = jnp.pad(queries, ((0, -len(queries) % steps), (0, 0)))
+    found = jax.lax.map(step, padded.reshape(steps, -1, queries.shape[1]))
+    closeness, rows = (part.reshape(-1, top_k)[: len(queries)] for part in found)
+    return closeness, rows

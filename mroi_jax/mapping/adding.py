@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 import jax
+from jax.sharding import Mesh
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.extraction.batching import joined
@@ -13,7 +14,8 @@ from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import ImageFile, digest_of
-from mroi_jax.mapping.describing import describe_files
+from mroi_jax.mapping.processes import gather_facts
+from mroi_jax.mapping.sharing import check_alike, describe_together
 from mroi_jax.mapping.store import Place, Store, name_clash
 
 _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
@@ -61,30 +63,52 @@ def add_files(
     on_unreadable: OnUnreadable | None,
     progress: bool,
     hashed: Hashed = digest_of,
+    mesh: Mesh | None = None,
 ) -> Added:
     """Commits as it goes, so the same call after an interruption does only the rest.
 
-    With `move_known`, places that are in the map already take the files' positions.
+    With `move_known`, places that are in the map already take the files' positions. Of a mesh's
+    processes, the first calls this and the others `help_to_add`.
     """
+    check_alike(mesh, extractor, files)
     store.check_frame(file.position for file in files)
     known = store.digests(file.name for file in files)
     moves = {x.name: x.position for x in files if move_known and x.position and x.name in known}
-    files, skipped = new_files(files, known, hashed)
+    new, skipped = new_files(files, known, hashed)
+    wanted = set(map(id, new))
+    gather_facts(mesh, "".join("+" if id(file) in wanted else "-" for file in files))
     moved = store.move(moves) if moves else 0
-    batches = describe_files(extractor, files, on_unreadable=on_unreadable, progress=progress)
+    batches = describe_together(
+        mesh, extractor, new, on_unreadable=on_unreadable, progress=progress
+    )
     added = 0
     places: list[Place] = []
-    described: list[Features] = []
+    described: list[tuple[Features, int]] = []
     for batch, features in batches:
-        described.append(features)
+        described.append((features, len(batch)))
         jax.block_until_ready(described[-2:-1])  # One batch ahead keeps the progress bar honest.
         places += [
             Place(x.name, seen.digest, x.traverse, x.frame, x.time or seen.time, x.position)
             for x, seen in batch
         ]
         if len(places) >= _PLACES_A_COMMIT:
-            added += store.append(places, joined(described))
+            added += store.append(places, _unpadded(described))
             places, described = [], []
     if places:
-        added += store.append(places, joined(described))
+        added += store.append(places, _unpadded(described))
+    gather_facts(mesh, (added, skipped, moved))
     return Added(added, skipped, moved)
+
+
+def help_to_add(extractor: Extractor, files: Sequence[ImageFile], mesh: Mesh | None) -> Added:
+    """Describes a share of what the first process adds. That one reports unreadable files."""
+    check_alike(mesh, extractor, files)
+    marks = gather_facts(mesh, None)[0]
+    new = [file for file, mark in zip(files, marks, strict=True) if mark == "+"]
+    for _ in describe_together(mesh, extractor, new, on_unreadable=lambda _: None, progress=False):
+        pass
+    return Added(*gather_facts(mesh, None)[0])
+
+
+def _unpadded(described: Sequence[tuple[Features, int]]) -> Features:
+    return joined([features[:count] for features, count in jax.device_get(described)])

@@ -1,9 +1,16 @@
 """Turns the features of queries into matches: one at a time, or along their traverses."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
 
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.batching import encode
+from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import traverse_of
@@ -11,7 +18,9 @@ from mroi_jax.formats.results import Match
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.describing import Described, one_by_one
 from mroi_jax.mapping.following import Follower
-from mroi_jax.mapping.ranking import Ranking
+from mroi_jax.mapping.processes import spans_processes
+from mroi_jax.mapping.ranking import Ranking, accept_best, localize_frames, rank_places
+from mroi_jax.mapping.resident import Resident
 from mroi_jax.mapping.route import Route
 from mroi_jax.mapping.search import Search
 from mroi_jax.mapping.seqslam import seqslam_rankings
@@ -24,15 +33,26 @@ Answer = tuple[str, list[Match]]
 class Answerer:
     """`least` is the confidence from which a best match is accepted."""
 
-    def __init__(self, store: Store) -> None:
-        self.search = Search(store)
+    def __init__(self, store: Store, mesh: Mesh | None = None) -> None:
+        self.search = Search(store, mesh=mesh)
+        self._resident, self._mesh = Resident(store, mesh), mesh
         self._store, self._recipe = store, store.header.recipe
         self._route = Route.of_one_walk(0)
 
-    def alone(self, query: Features, top_k: int, least: float) -> list[Match]:
-        if self._recipe.seqslam_frames:
-            return next(self.in_sequence([query], top_k, least))
-        return matches_of(self._store, self.search.rank(query, top_k, least), 0, top_k)
+    def alone(
+        self, extractor: Extractor, frame: np.ndarray, top_k: int, least: float
+    ) -> list[Match]:
+        """A resized frame goes through one program, if the map is on the extractor's devices."""
+        ranking = None
+        if not spans_processes(self._mesh):
+            localize = functools.partial(localize_frames, extractor, images_rgb=frame[None])
+            ranking = self._on_devices(localize, top_k, least, real=1)
+        if ranking is None:
+            query = encode(extractor, [frame], alone=True)
+            if self._recipe.seqslam_frames:
+                return next(self.in_sequence([query], top_k, least))
+            ranking = self._rank(query, top_k, least, real=1)
+        return matches_of(self._store, ranking, 0, top_k)
 
     def each_alone(
         self, batches: Iterable[Described], top_k: int, least: float
@@ -41,7 +61,7 @@ class Answerer:
             yield from self.by_traverse(batches, top_k, least)
             return
         for batch, features in batches:
-            ranking = self.search.rank(features, top_k, least, real=len(batch))
+            ranking = self._rank(features, top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):
                 yield file.name, matches_of(self._store, ranking, row, top_k)
 
@@ -66,7 +86,9 @@ class Answerer:
 
     def follow(self, follower: Follower, query: Features, top_k: int, least: float) -> list[Match]:
         shortlist_length(self._recipe, top_k)  # Refuses a top_k under 1.
-        return matches_of(self._store, follower.rank(self.route(), query, least), 0, top_k)
+        return matches_of(
+            self._store, follower.rank(self.route(), self._for_the_mesh(query), least), 0, top_k
+        )
 
     def route(self) -> Route:
         if len(self._route) != self._store.count():
@@ -84,6 +106,28 @@ class Answerer:
         rows = (self.search.scores(query, len(route)) for query in queries)
         rankings = seqslam_rankings(self._recipe, route, rows, length, least)
         return (matches_of(self._store, ranking, 0, top_k) for ranking in rankings)
+
+    def _rank(self, queries: Features, top_k: int, least: float, real: int) -> Ranking:
+        queries = self._for_the_mesh(queries)
+        rank = functools.partial(rank_places, self._recipe, queries=queries)
+        ranking = self._on_devices(rank, top_k, least, real)
+        return self.search.rank(queries, top_k, least, real) if ranking is None else ranking
+
+    def _for_the_mesh(self, queries: Features) -> Features:
+        """A program that spans processes cannot take arrays that are tied to the devices of one."""
+        return jax.device_get(queries) if spans_processes(self._mesh) else queries
+
+    def _on_devices(
+        self, rank: Callable[..., Ranking], top_k: int, least: float, real: int
+    ) -> Ranking | None:
+        """What `rank` makes of the whole map, or None if it is not kept on the devices."""
+        with self._resident.current() as places:
+            if places is None:
+                return None
+            ranking = jax.device_get(rank(places=places, top_k=min(top_k, places.landmarks.images)))
+        self.search.comparisons += real * len(self._resident)
+        # Decided here, so that another rate of false accepts compiles nothing.
+        return ranking._replace(accepted=accept_best(ranking.scores, ranking.confidence, least))
 
 
 def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Match]:

@@ -14,9 +14,12 @@ from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import digest_of
 from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.sources import ImageFile, Sources, list_images
-from mroi_jax.mapping.adding import Added, Hashed, add_files, new_files
+from mroi_jax.kernels.sharding import mesh_of
+from mroi_jax.mapping.adding import Added, Hashed, add_files, help_to_add, new_files
 from mroi_jax.mapping.database import check_target, create_database, move_database
 from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.processes import leads
+from mroi_jax.mapping.sharing import spread
 from mroi_jax.mapping.store import Store
 
 
@@ -29,6 +32,7 @@ def build_map(
     bing_model: str | os.PathLike[str] | None = None,
     scene_classifier: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    devices: Sequence[Any] | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
     **options: Any,
@@ -36,17 +40,22 @@ def build_map(
     """Makes a map of images, videos and folders, or resumes an interrupted build of the same ones.
 
     The map is marked unfinished until the end. With `overwrite`, it is built beside the old one,
-    as `PATH.partial`, and takes its place only then. `options` are those of `SourceOptions`.
+    as `PATH.partial`, and takes its place only then. `devices` share the work; of their
+    processes, each makes this call and the first writes. `options` are those of `SourceOptions`.
     """
     path = Path(path)
     files = list_images(sources, options=SourceOptions(**options))
     hashed = functools.cache(digest_of)
     new_files(files, {}, hashed)  # Refuses clashing names before any file is made.
-    if not _is_unfinished(path):
+    is_writer = devices is None or leads(mesh_of(devices))
+    if is_writer and not _is_unfinished(path):
         check_target(path, overwrite=overwrite)
     extractor = load_extractor(
         recipe, weights=weights, bing_model=bing_model, scene_classifier=scene_classifier
     )
+    extractor, mesh = spread(extractor, devices)
+    if not is_writer:
+        return help_to_add(extractor, files, mesh)
     header = Header.of(extractor)
 
     draft = path
@@ -72,6 +81,7 @@ def build_map(
             on_unreadable=on_unreadable,
             progress=progress,
             hashed=hashed,
+            mesh=mesh,
         )
         is_empty = store.count() == 0
     if is_empty:

@@ -1,10 +1,8 @@
 """Runs files and arrays through an extractor, for adding and for querying alike."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -18,7 +16,6 @@ from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable, read_batches
 from mroi_jax.formats.images import Picture, read_picture, resize_array
 from mroi_jax.formats.sources import ImageFile, Source
-from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.shelves import padded
 from mroi_jax.mapping.store import Store
 
@@ -45,12 +42,17 @@ def describe_image(
     extractor: Extractor, image: ArrayLike | Image.Image | Source, channel_order: ChannelOrder
 ) -> Features:
     """An array, a PIL image or a path, as a batch of one."""
+    return encode(extractor, [frame_of(extractor, image, channel_order)], alone=True)
+
+
+def frame_of(
+    extractor: Extractor, image: ArrayLike | Image.Image | Source, channel_order: ChannelOrder
+) -> np.ndarray:
+    """The same as RGB pixels, at one of the recipe's sizes."""
     size_for = extractor.recipe.size_for
     if isinstance(image, str | os.PathLike):
-        frame = read_picture(Path(image), size_for).pixels_rgb
-    else:
-        frame = to_rgb(resize_array(image, size_for), channel_order)
-    return encode(extractor, [frame], alone=True)
+        return read_picture(Path(image), size_for).pixels_rgb
+    return to_rgb(resize_array(image, size_for), channel_order)
 
 
 def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
@@ -60,15 +62,7 @@ def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
     starts = range(0, len(files), length)
     for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
         batch = [(file, None) for file in files[start : start + length]]
-        yield batch, _stored_features(store, padded(start + np.arange(len(batch)), length))
-
-
-def _stored_features(store: Store, place_ids: np.ndarray) -> Features:
-    """Places as queries. The ids rise, and any padding of -1 follows them."""
-    codes: Any = None
-    if store.header.recipe.shortlist:
-        codes = store.global_codes(place_ids[place_ids != NO_PLACE], rows=len(place_ids))
-    return dataclasses.replace(store.landmarks(place_ids), global_code=codes)
+        yield batch, store.features(padded(start + np.arange(len(batch)), length))
 
 
 def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:

@@ -3,12 +3,10 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import jax
-import numpy as np
 from jax.typing import ArrayLike
 from PIL import Image
 
@@ -23,14 +21,16 @@ from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.positions import Position
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, Sources, list_images
-from mroi_jax.mapping.adding import Added, add_files
+from mroi_jax.mapping.adding import Added, add_files, help_to_add
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target, create_database
-from mroi_jax.mapping.describing import describe_files, describe_image, describe_places
+from mroi_jax.mapping.describing import describe_image, describe_places, frame_of
+from mroi_jax.mapping.device_map import DeviceMap
 from mroi_jax.mapping.layout import Header, projection_digest
-from mroi_jax.mapping.ranking import DeviceMap
+from mroi_jax.mapping.processes import leads, least_of
+from mroi_jax.mapping.resident import load_map
 from mroi_jax.mapping.sequence import SequenceLocalizer
-from mroi_jax.mapping.shelves import load_index, padded
+from mroi_jax.mapping.sharing import check_alike, describe_together, spread
 from mroi_jax.mapping.store import Place, Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
@@ -39,10 +39,12 @@ from mroi_jax.pretrained.catalogue import NETWORKS
 class PlaceMap(StoreOwner):
     """A map file with its extractor. Get one from `create` or `open`, and close it after use."""
 
-    def __init__(self, store: Store, extractor: Extractor) -> None:
-        self.extractor = extractor
+    def __init__(
+        self, store: Store, extractor: Extractor, devices: Sequence[Any] | None = None
+    ) -> None:
+        self.extractor, self._mesh = spread(extractor, devices)
         self._store = store
-        self._answerer = Answerer(store)
+        self._answerer = Answerer(store, self._mesh)
 
     @classmethod
     def create(
@@ -73,11 +75,13 @@ class PlaceMap(StoreOwner):
         weights: str | os.PathLike[str] | None = None,
         scene_weights: str | os.PathLike[str] | None = None,
         precision: Precision = "auto",
+        devices: Sequence[Any] | None = None,
     ) -> Self:
         """Opens a map with the settings that it records.
 
         `weights` finds weights that moved, and `scene_weights` those of a scene classifier that
-        has its own.
+        has its own. `devices` share each batch and the map; if they belong to several processes,
+        all of those must make the same calls.
         """
         store = Store(Path(path))
         with contextlib.ExitStack() as on_failure:
@@ -86,7 +90,7 @@ class PlaceMap(StoreOwner):
                 raise MroiError(f"{path} is unfinished; run its `mroi build` again to resume it")
             extractor = _extractor_for(store, weights, scene_weights, precision)
             on_failure.pop_all()
-        return cls(store, extractor)
+        return cls(store, extractor, devices)
 
     @property
     def comparisons(self) -> int:
@@ -116,6 +120,8 @@ class PlaceMap(StoreOwner):
         `options` are those of `SourceOptions`. `positions` also moves the places that are skipped.
         """
         files = list_images(sources, prefix, SourceOptions(**options))
+        if not leads(self._mesh):
+            return help_to_add(self.extractor, files, self._mesh)
         return add_files(
             self._store,
             self.extractor,
@@ -123,6 +129,7 @@ class PlaceMap(StoreOwner):
             move_known=bool(options.get("positions")),
             on_unreadable=on_unreadable,
             progress=progress,
+            mesh=self._mesh,
         )
 
     def add_image(
@@ -154,8 +161,8 @@ class PlaceMap(StoreOwner):
 
         `false_accepts` is the share of images from new places whose best match may be accepted.
         """
-        query = describe_image(self.extractor, image_rgb, channel_order)
-        return self._answerer.alone(query, top_k, least_confidence(false_accepts))
+        frame = frame_of(self.extractor, image_rgb, channel_order)
+        return self._answerer.alone(self.extractor, frame, top_k, least_confidence(false_accepts))
 
     def sequence(self, *, false_accepts: float = FALSE_ACCEPTS) -> SequenceLocalizer:
         """Starts to follow a camera, whose frames then come one at a time."""
@@ -184,8 +191,9 @@ class PlaceMap(StoreOwner):
             self._answerer.check_route()
             for traverse in by_traverse(files):
                 require_one_route(traverse, "--sequence")
-        batches = describe_files(
-            self.extractor, files, on_unreadable=on_unreadable, progress=progress
+        check_alike(self._mesh, self.extractor, files)
+        batches = describe_together(
+            self._mesh, self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )
         if sequence:
             return self._answerer.by_traverse(batches, top_k, least)
@@ -199,12 +207,8 @@ class PlaceMap(StoreOwner):
         return self._answerer.each_alone(batches, top_k, least_confidence(FALSE_ACCEPTS))
 
     def to_device(self) -> DeviceMap:
-        """Copies the whole map to the device, for `localize_frames`."""
-        place_ids, index = np.arange(len(self)), None
-        if self.extractor.recipe.shortlist:
-            index = load_index(self._store, place_ids)
-            place_ids = padded(place_ids, index.rows)
-        return DeviceMap(index, jax.device_put(self._store.landmarks(place_ids)))
+        """Copies the whole map to its device, or splits it between them, for `localize_frames`."""
+        return load_map(self._store, least_of(self._mesh, len(self)), self._mesh, spare=False)
 
 
 def _extractor_for(

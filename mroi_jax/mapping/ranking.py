@@ -1,12 +1,12 @@
 """From features to ranked places, as pure functions that run on any device."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Bool, Float, Int32, UInt8
 
 from mroi_jax.errors import MroiError
@@ -14,15 +14,17 @@ from mroi_jax.extraction.calibration import FALSE_ACCEPTS, least_confidence
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
-from mroi_jax.kernels.halves import Index
 from mroi_jax.kernels.hashing import WORD_BITS
-from mroi_jax.kernels.search import NO_PLACE, HammingIndex
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.kernels.sharding import Best, best_rows, split_by_batch, take_rows
+from mroi_jax.kernels.top_k import largest_by_column
+from mroi_jax.mapping.device_map import DeviceMap
 from mroi_jax.mapping.scoring import score_places
 from mroi_jax.mapping.shortlist import (
     Shortlist,
     shortlist_by_code,
-    shortlist_by_score,
     shortlist_length,
+    shortlist_of,
 )
 
 # Of the distinct candidates, by falling score. Those before may show the right place too, and those
@@ -39,20 +41,6 @@ class Ranking(NamedTuple):
     accepted: Bool[Array | np.ndarray, "batch ranks"]
 
 
-@struct.dataclass
-class DeviceMap:
-    """A whole map on the device, as a pytree: its landmarks by place id, and any global codes."""
-
-    index: Index | None
-    landmarks: Features
-
-    @classmethod
-    def from_features(cls, recipe: Recipe, places: Features) -> "DeviceMap":
-        """Makes a map, without a file, whose place `i` is image `i` of a batch."""
-        index = None if places.global_code is None else HammingIndex(places.global_code)
-        return cls(index, jax.tree.map(jnp.asarray, landmarks_of(recipe, places)))
-
-
 @functools.partial(jax.jit, static_argnames=("top_k", "false_accepts", "channel_order"))
 def localize_frames(
     extractor: Extractor,
@@ -66,6 +54,7 @@ def localize_frames(
     """Ranks the places for each frame, in one program with no trip to the host."""
     if images_rgb.ndim != 4:
         raise MroiError(f"images must be (batch, height, width, 3), not {images_rgb.shape}")
+    extractor = dataclasses.replace(extractor, mesh=extractor.mesh or places.mesh)
     queries = extractor(images_rgb, channel_order=channel_order)
     return rank_places(extractor.recipe, places, queries, top_k=top_k, false_accepts=false_accepts)
 
@@ -85,13 +74,27 @@ def rank_places(
     length, least = shortlist_length(recipe, top_k), least_confidence(false_accepts)
     landmarks = landmarks_of(recipe, queries)
     if places.index is None or queries.global_code is None:
-        shortlist = shortlist_by_score(score_all(recipe, landmarks, places.landmarks), length)
+        shortlist = _linear_search(recipe, places, landmarks, length)
         ranking = decide(recipe, shortlist, shortlist.closeness, least)
     else:
         shortlist = shortlist_by_code(recipe, places.index, queries.global_code, length)
-        candidates = places.landmarks[shortlist.place_ids]
-        ranking = rank_candidates(recipe, landmarks, candidates, shortlist, least)
+        candidates = take_rows(places.mesh, places.landmarks, jnp.asarray(shortlist.place_ids))
+        ranking = split_by_batch(
+            places.mesh,
+            lambda _, part: rank_candidates(recipe, *part, least),
+            None,
+            (landmarks, candidates, shortlist),
+        )
     return jax.tree.map(lambda field: field[:, :top_k], ranking)
+
+
+def _linear_search(recipe: Recipe, places: DeviceMap, queries: Features, length: int) -> Shortlist:
+    def find(queries: Features, rows: Features, count: jax.Array) -> Best:
+        is_place = jnp.arange(rows.images)[:, None] < count
+        scores = jnp.where(is_place, score_all(recipe, queries, rows).T, -jnp.inf)
+        return largest_by_column(scores, length)
+
+    return shortlist_of(*best_rows(places.mesh, find, queries, places.landmarks, places.count))
 
 
 @functools.partial(jax.jit, static_argnames="recipe")

@@ -4,6 +4,7 @@ import functools
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from mroi_jax.cache import traced_once
 from mroi_jax.extraction.batching import joined
@@ -23,17 +24,18 @@ class Search:
 
     Args:
         hidden: How many of the newest places are left out.
+        mesh: The devices that share the global codes.
 
     Attributes:
         comparisons: How many times a query has been compared with a place on a shelf.
     """
 
-    def __init__(self, store: Store, hidden: int = 0) -> None:
+    def __init__(self, store: Store, hidden: int = 0, mesh: Mesh | None = None) -> None:
         self.comparisons = 0
         self._store = store
         self._recipe = store.header.recipe
         kind = CodeShelf if self._recipe.shortlist else LandmarkShelf
-        self._shelf = functools.cache(functools.partial(kind, store, hidden=hidden))
+        self._shelf = functools.cache(functools.partial(kind, store, hidden=hidden, mesh=mesh))
 
     def rank(self, queries: Features, top_k: int, least: float, real: int = 1) -> Ranking:
         """At least `top_k` places, on the host. Queries after the first `real` are padding."""

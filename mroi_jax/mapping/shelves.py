@@ -11,12 +11,15 @@ import threading
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from mroi_jax.cache import traced_once
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.halves import HalvedIndex, Index
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
+from mroi_jax.kernels.sharding import from_shares, on_every_device
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
+from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import score_all
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_by_code, shortlist_by_score
 from mroi_jax.mapping.store import Store
@@ -28,21 +31,29 @@ _MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 390,000 places of the de
 _shortlist_by_code = jax.jit(traced_once(shortlist_by_code), static_argnames=("recipe", "length"))
 
 
-def capacity_for(places: int) -> int:
+def capacity_for(places: int, mesh: Mesh | None = None) -> int:
     """Rounds up to one of four sizes a doubling: few compilations, and at most a fifth unused."""
-    step = max(_SMALLEST_CAPACITY, 1 << max(places.bit_length() - 3, 0))
-    return max(-(-places // step), 1) * step
+    devices = mesh.size if mesh else 1
+    share = -(-places // devices)
+    step = max(_SMALLEST_CAPACITY if devices == 1 else 8, 1 << max(share.bit_length() - 3, 0))
+    return max(-(-share // step), 1) * step * devices
 
 
-def load_index(store: Store, place_ids: np.ndarray, *, exact: bool = False) -> Index:
+def load_index(
+    store: Store, place_ids: np.ndarray, mesh: Mesh | None = None, *, exact: bool = False
+) -> Index:
     """Reads global codes in bulk, with spare rows up to the next capacity."""
-    rows, words = capacity_for(len(place_ids)), store.header.recipe.global_words
-    count = jax.device_put(np.int32(len(place_ids)))
+    rows, words = capacity_for(len(place_ids), mesh), store.header.recipe.global_words
+    count = on_every_device(mesh, np.int32(len(place_ids)))
     is_long_scan = jax.default_backend() == "cpu" and 4 * rows * words > _MOST_BYTES_TO_SCAN
-    if exact or words % 2 or not is_long_scan:
-        return HammingIndex(jax.device_put(store.global_codes(place_ids, rows)), count)
-    even, odd = jax.device_put(store.dealt_codes(place_ids, rows, parts=2))
-    return HalvedIndex(even, odd, count)
+    if is_long_scan and words % 2 == 0 and mesh is None and not exact:
+        even, odd = jax.device_put(store.dealt_codes(place_ids, rows, parts=2))
+        return HalvedIndex(even, odd, count)
+
+    def read(span: slice) -> np.ndarray:
+        return store.global_codes(place_ids[span], rows=len(range(rows)[span]))
+
+    return HammingIndex(from_shares(mesh, rows, read), count, mesh)
 
 
 def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
@@ -52,8 +63,10 @@ def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
 class Shelf(abc.ABC):
     """Some of a map's places, and the first stage of a search among them."""
 
-    def __init__(self, store: Store, scene: int | None = None, *, hidden: int = 0) -> None:
-        self._store, self._scene, self._hidden = store, scene, hidden
+    def __init__(
+        self, store: Store, scene: int | None = None, *, hidden: int = 0, mesh: Mesh | None = None
+    ) -> None:
+        self._store, self._scene, self._hidden, self._mesh = store, scene, hidden, mesh
         self._place_ids = np.empty(0, np.int32)
         self._seen = 0
         self._lock = threading.Lock()  # An update reuses the buffer that a search reads.
@@ -77,7 +90,7 @@ class Shelf(abc.ABC):
             return found._replace(place_ids=np.where(rows == NO_PLACE, rows, self._place_ids[rows]))
 
     def _update(self) -> None:
-        count = self._store.count() - self._hidden
+        count = least_of(self._mesh, self._store.count()) - self._hidden
         if count > self._seen:
             new = self._store.place_ids(self._seen, count, self._scene)
             place_ids = np.concatenate([self._place_ids, new])
@@ -92,19 +105,20 @@ class Shelf(abc.ABC):
 
 
 class CodeShelf(Shelf):
-    """Holds global codes."""
+    """Holds global codes, split between the devices of any mesh."""
 
     _index: Index | None = None
 
     def _load(self, place_ids: np.ndarray, first_new: int) -> None:
         index, self._index = self._index, None  # If the update fails, the next one starts afresh.
         if index is None or len(place_ids) > index.rows:
-            self._index = load_index(self._store, place_ids)
+            self._index = load_index(self._store, place_ids, self._mesh)
             return
         for start in range(first_new, len(place_ids), PLACES_A_CHUNK):
             new = place_ids[start : start + PLACES_A_CHUNK]
             index = _write_rows(index, self._store.global_codes(new, PLACES_A_CHUNK), start)
-        self._index = dataclasses.replace(index, count=jax.device_put(np.int32(len(place_ids))))
+        count = on_every_device(self._mesh, np.int32(len(place_ids)))
+        self._index = dataclasses.replace(index, count=count)
 
     def _nearest_rows(self, queries: Features, length: int) -> Shortlist:
         assert self._index is not None

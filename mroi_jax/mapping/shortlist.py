@@ -14,7 +14,7 @@ from mroi_jax.kernels.halves import Index
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.kernels.top_k import largest
+from mroi_jax.kernels.top_k import largest_by_column
 
 _LINEAR_LENGTH = 48
 _POOL = 8  # Times the shortlist: how far down a distinct place is looked for.
@@ -77,6 +77,12 @@ def _is_distinct(recipe: Recipe, codes: UInt32[Array, "pool words"]) -> Bool[Arr
 @functools.partial(jax.jit, static_argnames="length")
 def shortlist_by_score(scores: Float[Array, "batch places"], length: int) -> Shortlist:
     """The best of a linear search. Spare columns must hold -inf."""
-    best, place_ids = jax.vmap(functools.partial(largest, count=length))(scores)
+    return shortlist_of(*largest_by_column(scores.T, length))
+
+
+def shortlist_of(
+    best: Float[Array, "batch ranks"], place_ids: Int32[Array, "batch ranks"]
+) -> Shortlist:
+    """From the highest scores and their places."""
     exists = best > -jnp.inf
     return Shortlist(jnp.where(exists, place_ids, NO_PLACE), best, exists)

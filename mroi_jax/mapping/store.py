@@ -116,6 +116,13 @@ class Store(Database):
             rows = [{"new": _stored(position), "name": name} for name, position in places.items()]
             return database.executemany(query, rows).rowcount
 
+    def features(self, place_ids: np.ndarray) -> Features:
+        """Landmarks with any global codes. The ids rise, and any padding of -1 follows them."""
+        codes: Any = None
+        if self.header.recipe.shortlist:
+            codes = self.global_codes(place_ids[place_ids >= 0], rows=len(place_ids))
+        return dataclasses.replace(self.landmarks(place_ids), global_code=codes)
+
     def landmarks(self, place_ids: np.ndarray) -> Features:
         """The landmarks of an array of places, in its shape. An id of -1 gives zeros."""
         dtype = record_dtype(self.header.recipe)

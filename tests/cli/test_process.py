@@ -62,7 +62,7 @@ def test_the_second_run_needs_no_network_and_compiles_nothing(query, hub, tmp_pa
     assert programs
     hub.content, hub.requests = None, []
     second = query()
-    assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "")
+    assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "Ran on cpu.\n")
     assert hub.requests == []
     assert sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir()) == programs
 

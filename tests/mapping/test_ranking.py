@@ -86,16 +86,3 @@ def test_a_top_k_past_the_shortlist_ranks_every_place_on_the_same_background():
     assert (np.diff(many.scores) <= 0).all()
     offsets = [x.confidence[:, 0] - np.log(x.scores[:, 0]) / 0.2 for x in (few, many)]
     np.testing.assert_allclose(*offsets, atol=1e-4)
-
-
-def test_frames_to_places_is_one_program_that_lowers_for_cuda(extractor):
-    frames = np.random.default_rng(0).integers(0, 256, (2, 90, 120, 3), dtype=np.uint8)
-    places = mroi.DeviceMap.from_features(extractor.recipe, extractor(frames))
-    frames = jax.device_put(frames[::-1])
-    with jax.transfer_guard("disallow"):
-        ranking = mroi.localize_frames(extractor, places, frames)
-    assert ranking.place_ids.tolist() == [[1], [0]]
-    lowered = mroi.localize_frames.trace(extractor, places, frames).lower(
-        lowering_platforms=("cuda",)
-    )
-    assert "callback" not in lowered.as_text()

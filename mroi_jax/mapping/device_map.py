@@ -1,0 +1,59 @@
+"""A whole map on the device, or split by place between several."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Int32
+
+from mroi_jax.extraction.features import Features, landmarks_of
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.halves import Index
+from mroi_jax.kernels.search import HammingIndex
+from mroi_jax.kernels.sharding import from_shares, mesh_of, on_every_device, put_rows
+
+
+@struct.dataclass
+class DeviceMap:
+    """A pytree of the places' landmarks by id, and of any global codes.
+
+    Attributes:
+        count: The number of places. Spare rows may follow them.
+        mesh: The devices that share the rows, if it is split.
+    """
+
+    index: Index | None
+    landmarks: Features
+    count: Int32[Array, ""]
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+
+    @classmethod
+    def from_features(
+        cls, recipe: Recipe, places: Features, devices: Sequence[Any] | None = None
+    ) -> "DeviceMap":
+        """Makes a map, without a file, whose place `i` is image `i` of a batch."""
+        mesh = None if devices is None else mesh_of(devices)
+        spare = -places.images % (mesh.size if mesh else 1)
+        tables = (places.global_code, landmarks_of(recipe, places))
+        if spare:
+            tables = jax.tree.map(lambda x: x[np.arange(len(x) + spare) % len(x)], tables)
+        codes, landmarks = from_shares(
+            mesh, places.images + spare, lambda rows: jax.tree.map(lambda x: x[rows], tables)
+        )
+        count = on_every_device(mesh, np.int32(places.images))
+        index = None if codes is None else HammingIndex(codes, count, mesh)
+        return cls(index, landmarks, count, mesh)
+
+    def with_places(self, ids: jax.Array, places: Features, count: jax.Array) -> "DeviceMap":
+        """A copy with some rows replaced by places as they are stored, and a new count."""
+        index = self.index
+        if index is not None and places.global_code is not None:
+            index = dataclasses.replace(index.with_codes(ids, places.global_code), count=count)
+        landmarks = dataclasses.replace(places, global_code=None)
+        return DeviceMap(
+            index, put_rows(self.mesh, self.landmarks, ids, landmarks), count, self.mesh
+        )
