@@ -1,12 +1,14 @@
 """Checks and times the recipes on a GPU, beside PyTorch at its best.
 
-python -m experiments.gpu --bundle FOLDER          (a folder from experiments.gpu_bundle)
+python -m experiments.gpu --bundle FILE.zip          (from experiments.gpu_bundle)
 
 Set XLA_PYTHON_CLIENT_PREALLOCATE=false, so that JAX leaves PyTorch some of the card.
 """
 
 import functools
 import json
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,14 +20,15 @@ from absl import flags
 import mroi_jax as mroi
 from experiments import common, recall, runner
 from experiments.benchmark import parts, report
-from experiments.benchmark.inputs import FRAME_SIZE
+from experiments.benchmark.inputs import FRAME_SIZE, batch, photos
 from experiments.gpu_bundle import BUNDLE
 
 _MOST_PLACES = flags.DEFINE_integer("most_places", 1_000_000, "The largest map.")
+_OWN_PARTS = ("extraction", "recall", "largest")
 _PARTS = flags.DEFINE_list(
     "parts",
-    "recall,largest,default-stages,mroi-alexnet,mroi-vggm",
-    "What to run: recall, largest, and any parts of experiments.benchmark.",
+    [*_OWN_PARTS, "default-stages", "mroi-alexnet", "mroi-vggm"],
+    f"What to run: {', '.join(_OWN_PARTS)}, and any parts of experiments.benchmark.",
 )
 
 
@@ -111,11 +114,25 @@ def time_largest_map(extractor: mroi.Extractor, places: mroi.DeviceMap, frame: n
     )
 
 
-def main() -> None:
-    bundle = Path(BUNDLE.value)
+def time_extraction(frames: np.ndarray) -> None:
+    """It must come first, since a card's peak memory cannot be reset."""
+    extractor = common.load("mroi-alexnet")
+    jax.block_until_ready(extractor(frames[:1]))
+    if memory := jax.local_devices()[0].memory_stats():
+        peak = memory["peak_bytes_in_use"] / 1e6
+        runner.say(f"`mroi-alexnet` peaks at {peak:.0f} MB; 240: {runner.verdict(peak <= 240)}")
+    call = {"batch": common.ready(mroi.Extractor.__call__, extractor, frames)}
+    (time,) = common.time_in_turns(call, turns=5, repeats=3, per=len(frames)).values()
+    verdict = runner.verdict(time.median <= 1)
+    runner.say(f"`mroi-alexnet` at batch {len(frames)}: {time} ms an image; 1 ms: {verdict}")
+
+
+def run_parts(bundle: Path) -> None:
     for flag in (common.DATA, common.WEIGHTS, common.BING_MODEL):
         flags.override_value(flag, str(bundle))
-    flags.override_value(common.CAFFE_WEIGHTS["alexnet"], str(bundle / "alexnet.caffemodel"))
+    flags.override_value(common.CAFFE_WEIGHTS["alexnet"], str(bundle / "alexnet"))
+    if "extraction" in _PARTS.value:
+        time_extraction(common.read_frames(photos("day_left", batch()), FRAME_SIZE))
     extractor = common.load("default")
     if "recall" in _PARTS.value:
         check_recall(extractor, bundle)
@@ -125,8 +142,14 @@ def main() -> None:
         )
         places = synthetic_map(common.describe(extractor, mapped), _MOST_PLACES.value)
         time_largest_map(extractor, places, frames[:1])
-    parts.run([name for name in _PARTS.value if name not in ("recall", "largest")])
+    parts.run([name for name in _PARTS.value if name not in _OWN_PARTS])
     report.write(parts.load())
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(BUNDLE.value, folder, "zip")
+        run_parts(Path(folder))
 
 
 if __name__ == "__main__":

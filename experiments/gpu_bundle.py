@@ -1,13 +1,14 @@
 """Packs what `experiments.gpu` needs into under 60 MB, for a machine with no network.
 
-python -m experiments.gpu_bundle --bundle FOLDER --alexnet FILE --bing_model FOLDER
+python -m experiments.gpu_bundle --bundle FILE.zip --alexnet FILE --bing_model FOLDER
 
-The bundle holds DINOv2 in bfloat16, the given AlexNet and BING, reduced Gardens Point frames,
-and a map and recall figures made from them on this machine's device.
+The bundle holds DINOv2 in bfloat16, the given AlexNet as a checkpoint, BING, reduced Gardens Point
+frames, and a map and recall figures made from them on this machine's device.
 """
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -22,11 +23,10 @@ from mroi_jax.formats.sources import list_images
 from mroi_jax.pretrained import bing
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
-BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's folder.", required=True)
+BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's zip file.", required=True)
 
 
-def main() -> None:
-    bundle = Path(BUNDLE.value)
+def fill(bundle: Path) -> None:
     for file in list_images(Path(common.DATA.value, "gardens_point")):
         (bundle / file.name).parent.mkdir(parents=True, exist_ok=True)
         frame = read_picture(file.path, mroi.get_recipe().image_size).pixels_rgb
@@ -36,7 +36,7 @@ def main() -> None:
     halved = {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()}
     save_file(halved, bundle / DINOV2_SMALL.filename)
 
-    shutil.copyfile(common.CAFFE_WEIGHTS["alexnet"].value or "", bundle / "alexnet.caffemodel")
+    mroi.convert_caffe(common.CAFFE_WEIGHTS["alexnet"].value or "", bundle / "alexnet")
     for part in bing.FILES:
         shutil.copyfile(Path(common.BING_MODEL.value or "", part.filename), bundle / part.filename)
 
@@ -44,8 +44,14 @@ def main() -> None:
     mroi.build_map(bundle / "map.mroi", common.gardens("day_right"), weights=bundle, overwrite=True)
     recalls = recall.gardens_recall(mroi.load_extractor(weights=bundle))
     (bundle / "recall.json").write_text(json.dumps(recalls))
-    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
-    print(f"{bundle}: {size / 1e6:.1f} MB")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fill(Path(folder))
+        made = Path(shutil.make_archive(BUNDLE.value.removesuffix(".zip"), "zip", folder))
+    size = made.stat().st_size / 1e6
+    runner.say(f"{made}: {size:.1f} MB; under 60: {runner.verdict(size < 60)}")
 
 
 if __name__ == "__main__":
