@@ -12,7 +12,7 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from mroi_jax.extraction.batching import batch_size, encode, joined
+from mroi_jax.extraction.batching import encode, full_batch, joined
 from mroi_jax.formats.batches import read_batches
 from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.mapping.describing import describe_files
@@ -64,7 +64,7 @@ def read_frames(sources: Sources, size: tuple[int, int]) -> np.ndarray:
 
 def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
     """The codes of any number of resized frames, on the host."""
-    size = batch_size(extractor.recipe)
+    size = full_batch(extractor)
     starts = range(0, len(frames), size)
     batches = [encode(extractor, list(frames[start : start + size])) for start in starts]
     return joined(batches)[: len(frames)]

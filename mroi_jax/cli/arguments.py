@@ -84,9 +84,10 @@ def add_extractor(parser: argparse.ArgumentParser) -> None:
 
 
 def extractor(arguments: argparse.Namespace) -> Extractor:
-    return load_extractor(
+    loaded = load_extractor(
         arguments.recipe, weights=arguments.weights, bing_model=arguments.bing_model
     )
+    return loaded.on(several) if (several := devices.several()) else loaded
 
 
 def add_false_accepts(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,8 @@ import jax
 
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
+from mroi_jax.kernels.sharding import mesh_of
+from mroi_jax.mapping.processes import connect
 
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 _HEARTBEAT_SECONDS = 30  # How long a silent process is waited for.
@@ -47,7 +49,7 @@ def in_use(arguments: argparse.Namespace) -> Iterator[None]:
             raise
         cause = str(error).partition("\n")[0]
         raise MroiError(
-            f"the job failed, most likely in another process ({cause}); run it again to resume"
+            f"the job failed ({cause}); see each process's messages, and run it again"
         ) from error
     if not is_silent():
         say(f"Ran on {_in_words()}.")
@@ -67,9 +69,11 @@ def _join_processes(arguments: argparse.Namespace) -> None:
     # Gloo prints notices to standard output, where they would break into the results.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
+    say(f"Waiting for {processes} processes to meet at {address}.")
     jax.distributed.initialize(
         address, processes, process, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
     )
+    connect(mesh_of(jax.devices()))
 
 
 def _warn_of_an_unused_gpu() -> None:

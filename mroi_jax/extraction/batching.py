@@ -12,6 +12,7 @@ from mroi_jax.cache import traced_once
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.kernels.sharding import device_count
 
 Batch = TypeVar("Batch")
 
@@ -26,17 +27,22 @@ def batch_size(recipe: Recipe) -> int:
     return 1 if is_cpu or recipe.crop_side else 16
 
 
+def full_batch(extractor: Extractor) -> int:
+    """One for each of its devices."""
+    return batch_size(extractor.recipe) * device_count(extractor.mesh)
+
+
 def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = False) -> Features:
     """Describes up to a batch of frames as a map keeps them. Unless `alone`, it pads the batch."""
     if len({frame.shape for frame in frames}) > 1:
         return _encode_mixed(extractor, frames)
-    padding = 0 if alone else batch_size(extractor.recipe) - len(frames)
+    padding = 0 if alone else full_batch(extractor) - len(frames)
     return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
 
 
 def _encode_mixed(extractor: Extractor, frames: Sequence[np.ndarray]) -> Features:
     """A shape gets a padded batch if it has enough frames, and else they go one at a time."""
-    size = batch_size(extractor.recipe)
+    size = full_batch(extractor)
     enough = _FEWEST_IN_A_CPU_BATCH if jax.default_backend() == "cpu" else 2
     parts: list[tuple[list[int], Features]] = []
     for shape in dict.fromkeys(frame.shape for frame in frames):

@@ -28,6 +28,10 @@ def mesh_of(devices: Sequence[Any]) -> Mesh:
     return Mesh(np.array(devices), (_AXIS,))
 
 
+def device_count(mesh: Mesh | None) -> int:
+    return mesh.size if mesh else 1
+
+
 def by_row(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, _BY_ROW)
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import jax
@@ -43,6 +44,7 @@ class Answerer:
         self, extractor: Extractor, frame: np.ndarray, top_k: int, least: float
     ) -> list[Match]:
         """A resized frame goes through one program, if the map is on the extractor's devices."""
+        self._resident.expect(math.inf)  # More frames will follow.
         ranking = None
         if not spans_processes(self._mesh):
             localize = functools.partial(localize_frames, extractor, images_rgb=frame[None])
@@ -55,11 +57,12 @@ class Answerer:
         return matches_of(self._store, ranking, 0, top_k)
 
     def each_alone(
-        self, batches: Iterable[Described], top_k: int, least: float
+        self, batches: Iterable[Described], top_k: int, least: float, queries: int
     ) -> Iterator[Answer]:
         if self._recipe.seqslam_frames:  # It has no answer for a frame alone.
             yield from self.by_traverse(batches, top_k, least)
             return
+        self._resident.expect(queries)
         for batch, features in batches:
             ranking = self._rank(features, top_k, least, real=len(batch))
             for row, (file, _) in enumerate(batch):

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from PIL import Image
 from tqdm import tqdm
 
-from mroi_jax.extraction.batching import batch_size, encode
+from mroi_jax.extraction.batching import batch_size, encode, full_batch
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable, read_batches
@@ -32,7 +32,11 @@ def describe_files(
     """Yields each batch with its features. Only the last has padding, which follows its images."""
     recipe = extractor.recipe
     for batch in read_batches(
-        files, recipe.size_for, batch_size(recipe), on_unreadable=on_unreadable, progress=progress
+        files,
+        recipe.size_for,
+        full_batch(extractor),
+        on_unreadable=on_unreadable,
+        progress=progress,
     ):
         frames = [picture.pixels_rgb for _, picture in batch]
         yield batch, encode(extractor, frames, alone=len(files) == 1)

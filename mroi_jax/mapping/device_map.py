@@ -14,7 +14,7 @@ from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.halves import Index
 from mroi_jax.kernels.search import HammingIndex
-from mroi_jax.kernels.sharding import from_shares, mesh_of, on_every_device, put_rows
+from mroi_jax.kernels.sharding import device_count, from_shares, mesh_of, on_every_device, put_rows
 
 
 @struct.dataclass
@@ -37,7 +37,7 @@ class DeviceMap:
     ) -> "DeviceMap":
         """Makes a map, without a file, whose place `i` is image `i` of a batch."""
         mesh = None if devices is None else mesh_of(devices)
-        spare = -places.images % (mesh.size if mesh else 1)
+        spare = -places.images % device_count(mesh)
         tables = (places.global_code, landmarks_of(recipe, places))
         if spare:
             tables = jax.tree.map(lambda x: x[np.arange(len(x) + spare) % len(x)], tables)

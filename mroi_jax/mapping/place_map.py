@@ -27,10 +27,10 @@ from mroi_jax.mapping.database import check_target, create_database
 from mroi_jax.mapping.describing import describe_image, describe_places, frame_of
 from mroi_jax.mapping.device_map import DeviceMap
 from mroi_jax.mapping.layout import Header, projection_digest
-from mroi_jax.mapping.processes import leads, least_of
+from mroi_jax.mapping.processes import leads, least_of, spans_processes
 from mroi_jax.mapping.resident import load_map
 from mroi_jax.mapping.sequence import SequenceLocalizer
-from mroi_jax.mapping.sharing import check_alike, describe_together, spread
+from mroi_jax.mapping.sharing import check_alike, describe_together, sample_of, spread
 from mroi_jax.mapping.store import Place, Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
@@ -191,20 +191,24 @@ class PlaceMap(StoreOwner):
             self._answerer.check_route()
             for traverse in by_traverse(files):
                 require_one_route(traverse, "--sequence")
-        check_alike(self._mesh, self.extractor, files)
+        if spans_processes(self._mesh):
+            asked = (sample_of(self._store), top_k, sequence, least)
+            check_alike(self._mesh, self.extractor, files, asked)
         batches = describe_together(
             self._mesh, self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )
         if sequence:
             return self._answerer.by_traverse(batches, top_k, least)
-        return self._answerer.each_alone(batches, top_k, least)
+        return self._answerer.each_alone(batches, top_k, least, queries=len(files))
 
     def query_own(
         self, top_k: int = 1, *, progress: bool = False
     ) -> Iterator[tuple[str, list[Match]]]:
         """Localizes each of the map's places from its stored codes. It will find itself too."""
         batches = describe_places(self._store, progress=progress)
-        return self._answerer.each_alone(batches, top_k, least_confidence(FALSE_ACCEPTS))
+        return self._answerer.each_alone(
+            batches, top_k, least_confidence(FALSE_ACCEPTS), queries=len(self)
+        )
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to its device, or splits it between them, for `localize_frames`."""

@@ -29,6 +29,13 @@ def leads(mesh: Mesh | None) -> bool:
     return jax.process_index() == processes_of(mesh)[0]
 
 
+def connect(mesh: Mesh) -> None:
+    """Call it before slow work: on CPUs, a first collective waits only 30 s for the others."""
+    least_of(mesh, 0)
+    rows = from_shares(mesh, mesh.size, lambda _: np.zeros(1, np.int32))
+    jax.block_until_ready(_gathered(mesh, rows))
+
+
 def gather_arrays(mesh: Mesh, arrays: Tree) -> Tree:
     """Each process's arrays, stacked on a new first axis."""
     one_each = {device.process_index: device for device in mesh.devices.flat}

@@ -27,23 +27,33 @@ from mroi_jax.mapping.processes import (
     processes_of,
     spans_processes,
 )
+from mroi_jax.mapping.store import Store
 
 _BATCHES_A_TURN = 8
+_PLACES_SAMPLED = 64
 _NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 
 Batches = Iterator[tuple[list[tuple[ImageFile, Picture]], Features]]
 
 
-def check_alike(mesh: Mesh | None, extractor: Extractor, files: Sequence[ImageFile]) -> None:
-    """Refuses a job whose processes were given different work."""
+def check_alike(
+    mesh: Mesh | None, extractor: Extractor, files: Sequence[ImageFile], more: object = None
+) -> None:
+    """Refuses a job whose processes were given different work. `more` is compared by its `repr`."""
     if spans_processes(mesh):
         settings = (extractor.recipe, extractor.network.digest, projection_digest(extractor))
-        work = repr((settings, [file.name for file in files])).encode()
+        work = repr((settings, [file.name for file in files], more)).encode()
         if len(set(gather_facts(mesh, hashlib.sha256(work).hexdigest()))) > 1:
             raise MroiError(
-                "the processes see different sources, settings or weights; "
+                "the processes see different sources, maps, settings or weights; "
                 "give each the same command and the same files"
             )
+
+
+def sample_of(store: Store) -> object:
+    """Enough to tell a stale copy of a map, or another map, without reading it all."""
+    count = store.count()
+    return count, store.labels(range(count - 1, -1, -max(count // _PLACES_SAMPLED, 1)))
 
 
 def describe_together(

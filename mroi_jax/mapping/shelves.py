@@ -17,7 +17,7 @@ from mroi_jax.cache import traced_once
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.halves import HalvedIndex, Index
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
-from mroi_jax.kernels.sharding import from_shares, on_every_device
+from mroi_jax.kernels.sharding import device_count, from_shares, on_every_device
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
 from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import score_all
@@ -33,7 +33,7 @@ _shortlist_by_code = jax.jit(traced_once(shortlist_by_code), static_argnames=("r
 
 def capacity_for(places: int, mesh: Mesh | None = None) -> int:
     """Rounds up to one of four sizes a doubling: few compilations, and at most a fifth unused."""
-    devices = mesh.size if mesh else 1
+    devices = device_count(mesh)
     share = -(-places // devices)
     step = max(_SMALLEST_CAPACITY if devices == 1 else 8, 1 << max(share.bit_length() - 3, 0))
     return max(-(-share // step), 1) * step * devices
@@ -129,7 +129,7 @@ class CodeShelf(Shelf):
 
 
 class LandmarkShelf(Shelf):
-    """Holds all landmarks, in blocks of one shape."""
+    """Holds all landmarks, in blocks of one shape. A GPU gets one block at a time."""
 
     _blocks: tuple[Features, ...] = ()
 
@@ -142,8 +142,9 @@ class LandmarkShelf(Shelf):
     def _load(self, place_ids: np.ndarray, first_new: int) -> None:
         size = _BYTES_A_BLOCK // record_dtype(self._store.header.recipe).itemsize + 1
         whole = first_new // size
+        keep = jax.device_put if jax.default_backend() == "cpu" else jax.device_get
         self._blocks = self._blocks[:whole] + tuple(
-            jax.device_put(self._store.landmarks(padded(place_ids[start : start + size], size)))
+            keep(self._store.landmarks(padded(place_ids[start : start + size], size)))
             for start in range(whole * size, len(place_ids), size)
         )
 

@@ -72,19 +72,28 @@ def test_two_processes_build_and_answer_as_one_and_read_only_their_share(
     assert expected.count("\n") == 37
     assert (first[0], first[2], second[0], second[2]) == (expected, 0, "", 0)
 
+    with mroi.PlaceMap.open(tmp_path / "one") as grown:
+        grown.add(street / "day" / "11.jpg")
+    copies = ([tmp_path / name, street / "night"] for name in ("one", "two"))
+    (output, messages, status), (_, _, other_status) = finish(start(["query"], *copies))
+    assert output == ""
+    assert "different sources, maps" in messages
+    assert 0 not in (status, other_status)
 
-def test_a_process_that_dies_ends_the_job_and_the_build_resumes(start, street, tmp_path):
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_process_that_dies_ends_the_job_and_the_build_resumes(start, street, tmp_path, victim):
     (tmp_path / "walk").mkdir()
     for number in range(2000):
         (tmp_path / "walk" / f"{number}.jpg").symlink_to(street / "day" / f"{number % 12}.jpg")
     path = tmp_path / "map"
-    first, second = start(["build", path, tmp_path / "walk", *SMALL], [], [])
-    while first.poll() is None and not (path.exists() and path.stat().st_size > 600_000):
+    job = start(["build", path, tmp_path / "walk", *SMALL], [], [])
+    while job[0].poll() is None and not (path.exists() and path.stat().st_size > 600_000):
         time.sleep(0.01)
-    second.kill()
-    ((_, messages, status),) = finish([first])
+    job.pop(victim).kill()
+    ((_, messages, status),) = finish(job)
     assert status != 0
-    assert "the job failed" in messages
+    assert victim == 0 or "the job failed" in messages
     assert "Traceback" not in messages
 
     recipe = mroi.get_recipe(layers=("block1",), image_size=(56, 98))
