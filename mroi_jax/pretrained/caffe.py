@@ -19,7 +19,7 @@ _CHECKPOINTS = Checkpoints[CaffeModel](
     settings_file="network.json",
     split=lambda model: (model.settings(), model.params),
     join=CaffeModel.from_settings,
-    digest=CaffeModel.digest,
+    digest=lambda model: model.digest,
 )
 
 
@@ -81,7 +81,7 @@ def _read_published(
     assert download is not None
     path = download.fetch("--weights")
     try:
-        return read_caffe(path, prototxt, mean)
+        return read_caffe(path, prototxt, mean, PUBLISHED[name])
     except MroiError:
         if download.sha1 is None and prototxt is None and mean is None:
             path.unlink()  # With no digest to check, only this shows that the download was bad.

@@ -1,6 +1,7 @@
 """A converted Caffe network on the host, and its way to the device."""
 
 import dataclasses
+import functools
 import json
 from typing import Any, Self
 
@@ -44,6 +45,7 @@ class CaffeModel:
         )
         return cls(graph, params, tuple(settings["mean_bgr"]), settings["mean_source"])
 
+    @functools.cached_property
     def digest(self) -> str:
         # Defaults are left out, so that a later release can add a field to Layer.
         defaults = {field.name: field.default for field in dataclasses.fields(Layer)}
@@ -73,6 +75,6 @@ class CaffeModel:
             module=CaffeNet(self.graph, layers, self.mean_bgr, dtype),
             params=jax.device_put(params),
             strides=tuple(map(stride_of, paths)),
-            digest=self.digest(),
+            digest=self.digest,
             location=location,
         )

@@ -1,8 +1,15 @@
-"""Orbax checkpoints: a folder that holds the arrays in `params`, and the rest in a JSON file."""
+"""Orbax checkpoints: a folder that holds the arrays in a subfolder, and the rest in a JSON file.
+
+The JSON file names the subfolder, so replacing that one file replaces the whole checkpoint.
+"""
 
 import dataclasses
+import errno
 import json
-import tempfile
+import re
+import secrets
+import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,8 +18,12 @@ import jax
 import numpy as np
 
 from mroi_jax.errors import MroiError
+from mroi_jax.pretrained.drafts import DRAFT, LOCK, drafting_in
 
 FORMAT_VERSION = 1
+
+_ARRAYS = re.compile(r"params-[0-9a-f]{12}")
+_SPARE_BYTES = 10**6
 
 Model = TypeVar("Model")
 Tree = dict[str, Any]
@@ -39,7 +50,7 @@ class Checkpoints(Generic[Model]):
         """Raises unless a checkpoint may be written at `path`. Nothing else is ever replaced."""
         if not path.parent.is_dir():
             raise MroiError(f"the folder {path.parent} does not exist; create it first")
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        if not path.exists() or (path.is_dir() and all(map(_is_left_over, path.iterdir()))):
             return
         settings = path / self.settings_file
         if not (settings.is_file() and b'"shapes"' in settings.read_bytes()):
@@ -48,43 +59,52 @@ class Checkpoints(Generic[Model]):
             raise MroiError(f"{path} already exists; replace it with --overwrite")
 
     def save(self, model: Model, path: Path) -> None:
-        """Writes beside `path`, and moves the checkpoint into place when it is whole."""
-        import orbax.checkpoint as ocp
-
-        path = path.resolve()
+        """Keeps any older checkpoint until the new one is whole, and the user's other files."""
+        path = path.resolve()  # Orbax takes only absolute paths.
         settings, params = self.split(model)
         shapes = jax.tree.map(lambda tensor: list(tensor.shape), params)
+        size = sum(tensor.nbytes for tensor in jax.tree.leaves(params)) + _SPARE_BYTES
+        arrays = f"params-{secrets.token_hex(6)}"
         facts = {"format": FORMAT_VERSION, "digest": self.digest(model), "shapes": shapes}
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-            draft = Path(scratch, "new")
-            with ocp.StandardCheckpointer() as checkpointer:  # Leaving it waits for the write.
-                checkpointer.save(draft / "params", params)
-            (draft / self.settings_file).write_text(json.dumps(facts | settings, indent=1))
-            path.mkdir(exist_ok=True)
-            # Other files that the user keeps in the folder stay there.
-            for name in (self.settings_file, "params"):
-                if (path / name).exists():
-                    (path / name).rename(Path(scratch, name))
-            for name in ("params", self.settings_file):
-                (draft / name).rename(path / name)
+        try:
+            with drafting_in(path) as draft, _checkpointer() as checkpointer:
+                # Orbax would print pages of tracebacks on finding out for itself.
+                if shutil.disk_usage(draft).free < size:
+                    raise OSError(errno.ENOSPC, "too little room")
+                checkpointer.save(draft / arrays, params)
+                facts |= {"params": arrays, "files": _checksums(draft / arrays)}
+                (draft / self.settings_file).write_text(json.dumps(facts | settings, indent=1))
+                for name in (arrays, self.settings_file):
+                    (draft / name).replace(path / name)
+                for older in path.iterdir():
+                    if _ARRAYS.fullmatch(older.name) and older.name != arrays:
+                        shutil.rmtree(older, ignore_errors=True)
+        except (OSError, ValueError) as error:  # TensorStore raises the second on a full disk.
+            raise MroiError(
+                f"cannot write the {self.noun} {path}; see that its folder is writable and has "
+                f"{size / 1e6:,.0f} MB free, and run this again"
+            ) from error
 
     def load(self, path: Path) -> Model:
-        import orbax.checkpoint as ocp
-
         if not (path / self.settings_file).is_file():
             raise MroiError(f"{path} is not a {self.noun}; {self.cure}")
         try:
             settings = json.loads((path / self.settings_file).read_text())
             if (version := settings["format"]) != FORMAT_VERSION:
                 raise MroiError(f"{path} has checkpoint format {version}; upgrade mroi_jax")
+            if not _ARRAYS.fullmatch(arrays := settings["params"]):
+                raise ValueError("it names no arrays of its own")
+            # When a read fails, Orbax closes its event loop under the others, which print errors.
+            if not settings["files"].items() <= _checksums(path / arrays).items():
+                raise ValueError("a file has changed")
             # NumPy targets restore on the host, whatever device the checkpoint was written beside.
             target = jax.tree.map(
                 lambda shape: np.empty(shape, np.float32),
                 settings["shapes"],
                 is_leaf=lambda node: isinstance(node, list),
             )
-            with ocp.StandardCheckpointer() as checkpointer:
-                model = self.join(settings, checkpointer.restore(path.resolve() / "params", target))
+            with _checkpointer() as checkpointer:
+                model = self.join(settings, checkpointer.restore(path.resolve() / arrays, target))
             if self.digest(model) != settings["digest"]:
                 raise ValueError("its digest is wrong")
         except MroiError:
@@ -92,3 +112,23 @@ class Checkpoints(Generic[Model]):
         except Exception as error:  # Orbax and TensorStore report damage with errors of many types.
             raise MroiError(f"the {self.noun} {path} is damaged; {self.cure}") from error
         return model
+
+
+def _is_left_over(path: Path) -> bool:
+    """Whether a save that was killed could have made it."""
+    return path.name in (DRAFT, LOCK) or bool(_ARRAYS.fullmatch(path.name))
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in files}
+
+
+def _checkpointer() -> Any:
+    """A blocking one that works alone. By default Orbax waits for every process of a job."""
+    import orbax.checkpoint as ocp
+
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

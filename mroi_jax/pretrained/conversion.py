@@ -11,16 +11,22 @@ from mroi_jax.networks.caffe_graph import INPUT, Layer, output_side
 from mroi_jax.pretrained.caffe_files import blob_values, read_mean, read_net
 from mroi_jax.pretrained.caffe_layers import input_shape, translate
 from mroi_jax.pretrained.caffe_model import CaffeModel, Params
-from mroi_jax.pretrained.published import IMAGENET_MEAN_BGR, identify
+from mroi_jax.pretrained.published import IMAGENET_MEAN_BGR, Published, identify
 
 # Channels, and (height, width). Either is None until it is known.
 Shape = tuple[int | None, tuple[int, ...] | None]
 
 
 def read_caffe(
-    caffemodel: Path, prototxt: Path | None = None, mean: Path | None = None
+    caffemodel: Path,
+    prototxt: Path | None = None,
+    mean: Path | None = None,
+    entry: Published | None = None,
 ) -> CaffeModel:
-    """Takes the layers from `prototxt` if there is one, and finds their weights by name."""
+    """Takes the layers from `prototxt` if there is one, and finds their weights by name.
+
+    `entry` spares looking the file up in the catalogue.
+    """
     net, blobs = read_net(caffemodel, is_text=False)
     if prototxt is not None:
         net, _ = read_net(prototxt, is_text=True)
@@ -41,10 +47,12 @@ def read_caffe(
             f"{prototxt} disagrees with {caffemodel}: {error}; use the prototxt of these weights"
         ) from error
     graph = tuple(layer for layer, _ in layers)
-    return CaffeModel(graph, params, *_mean(caffemodel, mean, channels))
+    return CaffeModel(graph, params, *_mean(caffemodel, entry, mean, channels))
 
 
-def _mean(caffemodel: Path, file: Path | None, channels: int) -> tuple[tuple[float, ...], str]:
+def _mean(
+    caffemodel: Path, entry: Published | None, file: Path | None, channels: int
+) -> tuple[tuple[float, ...], str]:
     if file is not None:
         mean = read_mean(file)
         if len(mean) != channels or not np.isfinite(mean).all():
@@ -52,7 +60,7 @@ def _mean(caffemodel: Path, file: Path | None, channels: int) -> tuple[tuple[flo
         return mean, file.name
     if channels != 3:
         return (0.0,) * channels, "none, as the input is not a colour image"
-    entry = identify(caffemodel)
+    entry = entry or identify(caffemodel)
     if entry is not None and entry.mean_bgr is not None:
         return entry.mean_bgr, f"the catalogue's, for {entry.title}"
     return IMAGENET_MEAN_BGR, "ImageNet's"

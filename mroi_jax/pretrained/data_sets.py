@@ -1,12 +1,13 @@
 """The catalogue of data sets that the experiments can download."""
 
 import re
-import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
-from mroi_jax.pretrained.downloads import Download, cache_folder
+from mroi_jax.pretrained.downloads import Download, cache_folder, check_disk
+from mroi_jax.pretrained.drafts import drafting_in
 
 GARDENS_POINT = Download(
     "https://www.tu-chemnitz.de/etit/proaut/datasets/GardensPoint_Walking.zip",
@@ -22,19 +23,22 @@ def fetch_gardens_point() -> Path:
     folder = cache_folder() / "data" / "gardens_point"
     if folder.is_dir():
         return folder
-    archive = GARDENS_POINT.fetch("--data")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        try:
-            _unpack(archive, Path(scratch, folder.name))
-        except zipfile.BadZipFile as error:
-            archive.unlink()  # No digest is published, so only this shows a bad download.
-            raise MroiError(
-                f"{GARDENS_POINT.url} did not serve Gardens Point ({error}); get it from "
-                "https://zenodo.org/record/4590133 and pass --data"
-            ) from error
-        Path(scratch, folder.name).rename(folder)
-    archive.unlink()
+    try:
+        with drafting_in(folder.parent) as draft:
+            if not folder.is_dir():  # Another process may have been at it meanwhile.
+                archive = GARDENS_POINT.fetch("--data")
+                _unpack(archive, draft / folder.name)
+                (draft / folder.name).rename(folder)
+                archive.unlink()
+    except (zipfile.BadZipFile, zlib.error) as error:
+        archive.unlink()  # No digest is published, so only this shows a bad download.
+        raise MroiError(
+            f"{GARDENS_POINT.url} did not serve Gardens Point ({error}); get it from "
+            "https://zenodo.org/record/4590133 and pass --data"
+        ) from error
+    except OSError as error:
+        check_disk(error, folder.parent)
+        raise
     return folder
 
 

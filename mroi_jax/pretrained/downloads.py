@@ -1,15 +1,20 @@
 """Downloads published files once, and checks them."""
 
 import dataclasses
-import logging
+import errno
+import hashlib
 import os
 import shutil
 import sys
 import tarfile
+import zlib
 from pathlib import Path, PurePosixPath
 
-from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
+from mroi_jax.pretrained.drafts import drafting_in
+
+_BYTES_A_CHUNK = 2**16  # pooch would flush after every kilobyte.
+_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 def cache_folder() -> Path:
@@ -20,12 +25,26 @@ def downloads_folder() -> Path:
     return cache_folder() / "downloads"
 
 
+def file_digest(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def check_disk(error: Exception, folder: Path | str, variable: str = "XDG_CACHE_HOME") -> None:
+    """Raises if the disk caused `error`, which a better network would not mend."""
+    if isinstance(error, OSError) and error.errno in _DISK_FAILURES:
+        raise MroiError(
+            f"cannot write in {folder} ({error.strerror}); make room there and run this again, "
+            f"or set {variable} to another folder"
+        ) from error
+
+
 @dataclasses.dataclass(frozen=True)
 class Download:
     """A published file.
 
     Attributes:
-        sha1: Of what the address serves, if known.
+        sha1: Of the file, if known.
         member: The file to take out, if the address serves a tar archive.
     """
 
@@ -40,39 +59,42 @@ class Download:
 
     def fetch(self, flag: str) -> Path:
         """Returns the cached file, downloading it if need be. `flag` is the way around that."""
-        import pooch
-
         path = downloads_folder() / self.filename
-        digest = self.sha1 and f"sha1:{self.sha1}"
-        if path.exists() and (
-            self.member or not digest or pooch.file_hash(str(path), "sha1") == self.sha1
-        ):
+        if self._is_at(path):
             return path
-        print(f"Downloading {self.url} (licence: {self.licence})", file=sys.stderr, flush=True)
-        pooch.get_logger().setLevel(logging.WARNING)
         try:
-            # pooch gives the file its name only once it is whole and its digest is right.
-            name = PurePosixPath(self.url).name
-            served = pooch.retrieve(self.url, digest, name, path.parent, progressbar=True)
-            if self.member:
-                _take_member(Path(served), path)
-        except (OSError, ValueError, EOFError, tarfile.TarError) as error:
-            is_digest = "does not match the known hash" in str(error)
-            cause = "it has the wrong digest" if is_digest else type(error).__name__
+            with drafting_in(path.parent) as draft:
+                if not self._is_at(path):  # Another process may have been at it meanwhile.
+                    self._download(draft).replace(path)
+        except (OSError, ValueError, EOFError, tarfile.TarError, zlib.error) as error:
+            check_disk(error, path.parent)
+            cause = error if isinstance(error, MroiError) else type(error).__name__
             raise MroiError(
                 f"cannot download {self.url} ({cause}); try again with a network, "
                 f"or get the file elsewhere and pass {flag}"
             ) from error
         return path
 
+    def _is_at(self, path: Path) -> bool:
+        return path.exists() and (self.sha1 is None or file_digest(path, "sha1") == self.sha1)
 
-def _take_member(archive: Path, path: Path) -> None:
-    try:
-        with tarfile.open(archive) as tar, replacing(path) as draft, draft.open("wb") as target:
-            members = (m for m in tar if m.isfile() and PurePosixPath(m.name).name == path.name)
-            member = next(members, None)
-            if member is None or (source := tar.extractfile(member)) is None:
-                raise FileNotFoundError(path.name)
-            shutil.copyfileobj(source, target)
-    finally:
-        archive.unlink()
+    def _download(self, folder: Path) -> Path:
+        from pooch import HTTPDownloader
+
+        print(f"Downloading {self.url} (licence: {self.licence})", file=sys.stderr, flush=True)
+        path = folder / "served"
+        HTTPDownloader(progressbar=True, chunk_size=_BYTES_A_CHUNK)(self.url, path, None)
+        if self.member:
+            path = _take_member(path, self.member)
+        if not self._is_at(path):
+            raise MroiError("it has the wrong digest")
+        return path
+
+
+def _take_member(archive: Path, name: str) -> Path:
+    with tarfile.open(archive) as tar, archive.with_name(name).open("wb") as target:
+        member = next((m for m in tar if m.isfile() and PurePosixPath(m.name).name == name), None)
+        if member is None or (source := tar.extractfile(member)) is None:
+            raise MroiError(f"it holds no {name}")
+        shutil.copyfileobj(source, target)
+    return archive.with_name(name)

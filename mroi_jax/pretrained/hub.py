@@ -1,10 +1,10 @@
 """Fetches published weights from the Hugging Face hub, once."""
 
 import dataclasses
-import hashlib
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
+from mroi_jax.pretrained.downloads import check_disk, file_digest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,22 +23,22 @@ class HubFile:
         # hf_hub_download reads the cache too, but may contact the hub first.
         cached = try_to_load_from_cache(self.repository, self.filename, revision=self.commit)
         path = Path(cached if isinstance(cached, str) else self._download())
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != self.sha256:
-                raise MroiError(
-                    f"the cached copy of {self.repository} fails its checksum; delete "
-                    f"{path.resolve()} and it will be downloaded again"
-                )
+        if file_digest(path, "sha256") != self.sha256:
+            raise MroiError(
+                f"the cached copy of {self.repository} fails its checksum; delete "
+                f"{path.resolve()} and it will be downloaded again"
+            )
         return path
 
     def _download(self) -> str:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
         try:
             # Without a network this fails at once, where the download would retry for 25 seconds.
             get_hf_file_metadata(hf_hub_url(self.repository, self.filename, revision=self.commit))
             return hf_hub_download(self.repository, self.filename, revision=self.commit)
         except Exception as error:  # The client lets its HTTP library's own errors through.
+            check_disk(error, constants.HF_HUB_CACHE, "HF_HUB_CACHE")
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise MroiError(
                 f"cannot download {self.repository} from the Hugging Face hub ({cause}); connect "

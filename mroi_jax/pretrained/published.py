@@ -1,10 +1,9 @@
 """The catalogue of published Caffe weights. weights/README.md lists it for users."""
 
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from mroi_jax.pretrained.downloads import Download
+from mroi_jax.pretrained.downloads import Download, file_digest
 
 IMAGENET_MEAN_BGR = (104.007, 116.669, 122.679)
 
@@ -75,8 +74,7 @@ _GUELPH = Published("the Guelph AlexNet", None, (103.57, 116.21, 122.23))
 
 def identify(caffemodel: Path) -> Published | None:
     """Finds a file in the catalogue: by its digest where that is known, and else by its name."""
-    with caffemodel.open("rb") as file:
-        sha1 = hashlib.file_digest(file, "sha1").hexdigest()
+    sha1 = file_digest(caffemodel, "sha1")
     for entry in PUBLISHED.values():
         known = entry.download
         if known and (known.sha1 == sha1 if known.sha1 else known.filename == caffemodel.name):

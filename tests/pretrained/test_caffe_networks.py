@@ -108,7 +108,7 @@ def test_a_training_files_data_split_and_loss_layers_are_dropped(tmp_path):
     )
     (tmp_path / "trained.caffemodel").write_bytes(before + encode(net, 1) + after)
     trained = mroi.load_caffe_model(tmp_path / "trained.caffemodel")
-    assert trained.digest() == converted(net, tmp_path).digest()
+    assert trained.digest == converted(net, tmp_path).digest
 
 
 def test_only_maps_of_the_image_can_be_roi_pooled(tmp_path):

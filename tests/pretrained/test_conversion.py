@@ -1,7 +1,10 @@
 import json
+import shutil
 
+import jax
 import numpy as np
 import pytest
+from jax.experimental import multihost_utils
 
 import mroi_jax as mroi
 from experiments.random_caffe import encode, message
@@ -18,7 +21,7 @@ layer { name: "relu1" type: "ReLU" bottom: "conv1" top: "conv1" }
 def test_a_checkpoint_is_the_same_network(small_model, tmp_path):
     model = mroi.convert_caffe(small_model, tmp_path / "out")
     restored = mroi.load_caffe_model((tmp_path / "out").rename(tmp_path / "moved"))
-    assert (restored.graph, restored.digest()) == (model.graph, model.digest())
+    assert (restored.graph, restored.digest) == (model.graph, model.digest)
     assert (restored.mean_bgr, restored.mean_source) == ((104.007, 116.669, 122.679), "ImageNet's")
     np.testing.assert_array_equal(
         restored.params["conv2"]["kernel"], model.params["conv2"]["kernel"]
@@ -32,9 +35,7 @@ def test_a_prototxt_and_a_mean_take_precedence_and_change_the_digest(small_model
     assert [layer.pad for layer in cut.graph] == [(5, 5), (0, 0)]
     centred = mroi.convert_caffe(small_model, tmp_path / "b", mean=tmp_path / "mean.npy")
     assert mroi.load_caffe_model(tmp_path / "b").mean_bgr == (1, 2, 3)
-    assert (
-        len({model.digest() for model in (cut, centred, mroi.load_caffe_model(small_model))}) == 3
-    )
+    assert len({model.digest for model in (cut, centred, mroi.load_caffe_model(small_model))}) == 3
 
 
 def test_a_real_mean_file(models, small_model, tmp_path):
@@ -104,6 +105,21 @@ def test_a_real_model_with_an_unsupported_layer(models):
         mroi.load_caffe_model(models / "caffemodels" / "mtcnn_det1.caffemodel")
 
 
+def test_a_lack_of_room_is_found_before_orbax_writes(small_model, tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=10_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(mroi.MroiError, match="has 1 MB free"):
+        mroi.convert_caffe(small_model, tmp_path / "out")
+
+
+def test_orbax_waits_for_no_other_process_of_a_job(small_model, tmp_path, monkeypatch):
+    """Only some may load a checkpoint, since the others have it in the command's cache."""
+    model = mroi.convert_caffe(small_model, tmp_path / "out")
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(multihost_utils, "sync_global_devices", None)
+    assert mroi.load_caffe_model(tmp_path / "out").digest == model.digest
+
+
 def test_damaged_and_newer_checkpoints_are_refused(small_model, tmp_path):
     out = tmp_path / "out"
     mroi.convert_caffe(small_model, out)
@@ -111,14 +127,16 @@ def test_damaged_and_newer_checkpoints_are_refused(small_model, tmp_path):
     for change, error in (
         ({"format": 2}, "format 2; upgrade"),
         ({"mean_bgr": [0, 0, 0]}, "damaged"),
+        ({"params": f"../out/{settings['params']}"}, "damaged"),
     ):
         (out / "network.json").write_text(json.dumps(settings | change))
         with pytest.raises(mroi.MroiError, match=error):
             mroi.load_caffe_model(out)
     (out / "network.json").write_text(json.dumps(settings))
     largest = max(
-        (out / "params").rglob("*"), key=lambda path: path.is_file() * path.stat().st_size
+        (out / settings["params"]).rglob("*"), key=lambda path: path.is_file() * path.stat().st_size
     )
     largest.write_bytes(b"")
-    with pytest.raises(mroi.MroiError, match="damaged"):
+    with pytest.raises(mroi.MroiError, match="damaged") as refusal:
         mroi.load_caffe_model(out)
+    assert "a file has changed" in str(refusal.value.__cause__)  # Orbax was not asked.
