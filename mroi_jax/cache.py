@@ -11,7 +11,9 @@ import hashlib
 import itertools
 import os
 import pickle
+import re
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -31,6 +33,7 @@ Arguments = ParamSpec("Arguments")
 _PACKAGE = Path(__file__).parent
 _MOST_FILES = 1000
 _CLOCK_TICK_SECONDS = 2  # The coarsest among file systems.
+_BAD_PROGRAM = re.compile(r"Error \w+ persistent compilation cache entry for '(.+?)'")
 
 _folder: Path | None = None
 
@@ -39,6 +42,28 @@ def keep_in(folder: Path | None) -> None:
     """Starts to use a folder, or with None stops."""
     global _folder
     _folder = folder
+
+
+def keep_compiled_in(folder: Path) -> None:
+    """Turns on JAX's own cache, in `folder` unless the user has named one.
+
+    JAX writes an entry in place and never replaces it, so one that a kill or a full disk has cut
+    off would bring a warning and a compilation to every later run. The warning drops it instead.
+    """
+    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", folder))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    show = warnings.showwarning
+
+    def drop_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        if not (program := _BAD_PROGRAM.match(str(message))):
+            return show(message, *details, **more)
+        with contextlib.suppress(OSError):
+            for entry in folder.glob(f"{program[1]}-*-cache"):
+                entry.unlink()
+
+    warnings.showwarning = drop_or_show
 
 
 def remembered(key: object, make: Callable[[], Result], reads: Iterable[Path] = ()) -> Result:

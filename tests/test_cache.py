@@ -89,3 +89,11 @@ def test_changed_weights_are_never_taken_for_the_kept_ones(weights_folder, tmp_p
     save_file(tensors, path)
     changed = mroi.load_extractor(weights=path, layers=("block1",))
     assert changed.network.digest != made.network.digest
+
+
+def test_the_count_of_compilations_includes_programs_from_jaxs_cache(compilations):
+    """Otherwise the cache that the tests share would let any test of that count pass."""
+    for _ in range(2):
+        with compilations() as compiled:
+            jax.jit(lambda values: values * 3)(np.ones(7))
+        assert len(compiled) == 1

@@ -98,11 +98,7 @@ def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
 
 def _use_caches() -> None:
     """Only the command does this: a library leaves `jax.config` to its caller."""
-    import jax
-
     from mroi_jax import cache
 
     cache.keep_in(cache_folder() / "prepared")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    cache.keep_compiled_in(cache_folder() / "xla")

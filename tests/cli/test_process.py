@@ -55,7 +55,7 @@ def query(hub, day_map, street, tmp_path):
     return lambda: subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
-def test_the_second_run_needs_no_network_and_compiles_nothing(query, hub, tmp_path):
+def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub, tmp_path):
     first = query()
     assert "\n6.jpg,1,day/6.jpg," in first.stdout, first.stderr
     programs = sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir())
@@ -65,6 +65,12 @@ def test_the_second_run_needs_no_network_and_compiles_nothing(query, hub, tmp_pa
     assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "Ran on cpu.\n")
     assert hub.requests == []
     assert sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir()) == programs
+
+    smallest = min(programs, key=lambda path: path.stat().st_size)
+    os.truncate(smallest, 100)  # As a kill or a full disk leaves it.
+    third = query()
+    assert (third.stdout, third.stderr) == (first.stdout, "Ran on cpu.\n")
+    assert smallest.stat().st_size > 100
 
 
 def test_no_network_on_first_use_gets_one_line(query, hub):
@@ -85,10 +91,25 @@ def test_a_damaged_download_is_refused(query, hub):
 
 def test_importing_starts_no_backend_and_changes_no_setting():
     script = """
-import sys, jax
-before = dict(jax.config.values)
+import gc, importlib, logging, os, pkgutil, sys, warnings
+import mroi_jax
+assert "jax" not in sys.modules
+
+import cv2, jax, PIL.Image  # What these do to the environment on import is their own affair.
+
+def settings(options=tuple(jax.config.values)):
+    return (
+        [jax.config.values[name] for name in options], dict(os.environ), gc.isenabled(),
+        list(logging.root.handlers), logging.root.level, warnings.showwarning,
+        PIL.Image.MAX_IMAGE_PIXELS, cv2.getNumThreads(),
+    )
+
+before = settings()
 from mroi_jax import *
-assert {name: jax.config.values[name] for name in before} == before
+for module in pkgutil.walk_packages(mroi_jax.__path__, "mroi_jax."):
+    if module.name != "mroi_jax.__main__":
+        importlib.import_module(module.name)
+assert settings() == before
 assert not {"torch", "huggingface_hub"} & set(sys.modules)
 jax.config.update("jax_num_cpu_devices", 3)  # Raises once a backend has started.
 print(len(jax.devices("cpu")))
