@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import jax
@@ -14,6 +15,26 @@ from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 STREET_PLACES = 12
+MOST_WORKERS = 4  # Each takes gigabytes.
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Most of the time goes to tracing and compiling, on one core. Named tests run in place."""
+    is_whole_suite = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+    return min(os.cpu_count(), MOST_WORKERS) if is_whole_suite else 0
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share one cache of compiled programs, which ends with the run."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="mroi-xla.", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        for name, value in (
+            ("jax_compilation_cache_dir", folder.name),
+            ("jax_persistent_cache_min_compile_time_secs", 0),
+        ):
+            os.environ[name.upper()] = str(value)
+            jax.config.update(name, value)
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +110,7 @@ def places(day_map):
 
 @pytest.fixture
 def compilations():
-    """A context manager that collects one item for each program compiled inside it."""
+    """A context manager that collects one item for each program compiled or loaded inside it."""
 
     @contextlib.contextmanager
     def counting():
