@@ -46,7 +46,8 @@ def hub(weights_folder):
 @pytest.fixture
 def query(hub, day_map, street, tmp_path):
     """Runs `mroi query` as on a machine whose caches start empty."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "JAX_COMP"))}
+    dropped = ("HF_", "JAX_COMPILATION_CACHE", "JAX_PERSISTENT_CACHE")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
     environment |= {
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
