@@ -17,7 +17,7 @@ from mroi_jax.extraction.boxes import as_shares, grid_boxes, rescale, window_box
 from mroi_jax.extraction.codes import Matrix, describe_boxes, describe_cells, describe_whole
 from mroi_jax.extraction.features import Features
 from mroi_jax.extraction.pooling import Pooled, pool_cells, pool_crops, pool_rois, pool_whole
-from mroi_jax.extraction.recipes import Recipe, Size
+from mroi_jax.extraction.recipes import MAX_REGIONS, Recipe, Size
 from mroi_jax.kernels.bing import propose_boxes
 from mroi_jax.kernels.blank import shows_something
 from mroi_jax.kernels.resize import resize_area
@@ -63,7 +63,6 @@ class Extractor:
         blocks = jax.tree.leaves(self.projection)
         return [block.T for block in blocks] if self.recipe.has_boxes else blocks
 
-    @functools.partial(jax.jit, static_argnames="channel_order")
     def __call__(
         self,
         images_rgb: UInt8[Array | np.ndarray, "*batch height width 3"],
@@ -79,10 +78,19 @@ class Extractor:
                 the frames' pixels. They are clipped to the frame. A box that is empty or wholly
                 outside, such as (-1, -1, -1, -1), is masked as padding.
         """
-        self._check(images_rgb, boxes_xyxy)
+        # The checks come before `jit`, which has only an error of its own for a PIL image.
+        _check_images(images_rgb)
+        boxes = None if boxes_xyxy is None else self._checked_boxes(boxes_xyxy, images_rgb.shape)
+        features: Features = self._extract(images_rgb, boxes, channel_order)
+        return features
+
+    @functools.partial(jax.jit, static_argnames="channel_order")
+    def _extract(
+        self, images_rgb: jax.Array, boxes_xyxy: jax.Array | None, channel_order: ChannelOrder
+    ) -> Features:
         *batch, height, width, _ = images_rgb.shape
         frames = images_rgb.reshape(-1, height, width, 3)
-        given = None if boxes_xyxy is None else jnp.asarray(boxes_xyxy).reshape(len(frames), -1, 4)
+        given = None if boxes_xyxy is None else boxes_xyxy.reshape(len(frames), -1, 4)
 
         def describe(extractor: Extractor, part: tuple[jax.Array, jax.Array | None]) -> Features:
             pixels = resize_area(part[0], self.recipe.size_for((height, width)))
@@ -171,19 +179,30 @@ class Extractor:
         grid = grid_boxes(recipe.landmarks, recipe.image_size)
         return jnp.broadcast_to(grid, (*exists.shape, 4)), exists
 
-    def _check(self, images: jax.Array | np.ndarray, boxes: jax.Array | np.ndarray | None) -> None:
-        if images.dtype != np.uint8 or images.ndim < 3 or images.shape[-1] != 3 or not images.size:
-            raise MroiError(
-                "images must be uint8 of shape (batch, height, width, 3), "
-                f"not {images.dtype} {images.shape}"
-            )
-        if boxes is None:
-            return
+    def _checked_boxes(self, given: Any, images_shape: tuple[int, ...]) -> jax.Array:
         if not self.recipe.has_boxes:
             raise MroiError(f"{self.recipe.name} takes no boxes; use a recipe such as mroi-alexnet")
-        shape = jnp.asarray(boxes).shape
-        if len(shape) < 2 or shape != (*images.shape[:-3], shape[-2], 4) or 0 in shape:
-            raise MroiError(f"boxes_xyxy must be (batch, boxes, 4) for {images.shape}, not {shape}")
+        expected = f"boxes_xyxy must be numbers of shape (batch, boxes, 4) for {images_shape}"
+        try:
+            boxes = jnp.asarray(given)
+        except (TypeError, ValueError) as error:
+            raise MroiError(f"{expected}; pad ragged lists with (-1, -1, -1, -1)") from error
+        shape = boxes.shape
+        if len(shape) < 2 or shape != (*images_shape[:-3], shape[-2], 4) or 0 in shape:
+            raise MroiError(f"{expected}, not {shape}")
+        if shape[-2] > MAX_REGIONS:
+            raise MroiError(
+                f"{shape[-2]:,} boxes an image are past the limit of {MAX_REGIONS:,}; keep the best"
+            )
+        return boxes
+
+
+def _check_images(images: Any) -> None:
+    expected = "images must be uint8 of shape (batch, height, width, 3)"
+    if not isinstance(images, jax.Array | np.ndarray):
+        raise MroiError(f"{expected}, not a {type(images).__name__}; convert with np.asarray")
+    if images.dtype != np.uint8 or images.ndim < 3 or images.shape[-1] != 3 or not images.size:
+        raise MroiError(f"{expected}, not {images.dtype} {images.shape}")
 
 
 def to_rgb(images: Pixels, channel_order: ChannelOrder) -> Pixels:

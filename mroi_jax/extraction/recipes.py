@@ -9,6 +9,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.calibration import Calibration
 from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.windows import WINDOW
+from mroi_jax.networks.network import MAX_INPUT_PIXELS
 from mroi_jax.pretrained.catalogue import NETWORKS
 
 Size = tuple[int, int]
@@ -19,7 +20,6 @@ SceneSearch = Literal["likely", "top"]
 # Matching takes memory that grows with the square of the regions.
 MAX_REGIONS = 1600
 MAX_DIMENSIONS = 8192
-MAX_PIXELS = 2048 * 2048
 _GLOBAL_BITS_A_CELL = 256
 
 
@@ -134,9 +134,9 @@ class Recipe:
         if not 1 <= self.landmarks <= MAX_REGIONS:
             raise MroiError(f"landmarks must be from 1 to {MAX_REGIONS}, not {self.landmarks}")
         for height, width in self.sizes:
-            if min(height, width) < 16 or height * width > MAX_PIXELS:
+            if min(height, width) < 16 or height * width > MAX_INPUT_PIXELS:
                 raise MroiError(
-                    f"image_size must be from 16x16 to {MAX_PIXELS} pixels: {height}x{width}"
+                    f"image_size must be from 16x16 to {MAX_INPUT_PIXELS} pixels: {height}x{width}"
                 )
             if cell and (
                 height % cell

@@ -13,15 +13,18 @@ from mroi_jax.formats.times import parse_time, unix_seconds
 from mroi_jax.formats.tracks import Fix, Track
 
 MAX_NESTING = 32
+MAX_TAGS = 8_000_000  # More than the largest file holds, if each point has a time.
 
 
 def read_gpx(path: Path) -> Track:
     """The timed points of each segment. Waypoints and planned routes are no part of a track."""
-    content = io.BytesIO(read_bytes(path).lstrip())
+    content = read_bytes(path).lstrip()
+    if content.count(b"<") > MAX_TAGS:
+        raise MroiError(f"{path} has more than the limit of {MAX_TAGS:,} tags; split it")
     segments: list[list[Fix]] = [[]]
     depth = points = 0
     try:
-        for event, element in ElementTree.iterparse(content, ("start", "end")):
+        for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
             depth += 1 if event == "start" else -1
             if depth > MAX_NESTING:
                 raise MroiError(f"{path} nests deeper than {MAX_NESTING} levels; export it again")

@@ -1,9 +1,10 @@
-"""Decodes images and resizes them on the host, so that mixed sizes cost no compilation."""
+"""Reads images and resizes them on the host, so that mixed sizes cost no compilation."""
 
 import contextlib
 import dataclasses
 import hashlib
 import io
+import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -11,24 +12,16 @@ import cv2
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import UInt8
-from PIL import ExifTags, Image
+from PIL import Image
 
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.extraction.recipes import Size
+from mroi_jax.formats.decoding import decode, open_image, upright_pixels
 from mroi_jax.formats.exif import gps_position, time_taken
 from mroi_jax.formats.positions import Geographic
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
-# What makes the stored pixels upright, by EXIF orientation.
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+MAX_IMAGE_BYTES = 2**30
+
 # A JPEG decodes quicker at 1/2, 1/4 or 1/8 scale. Keeping this many times the final size leaves
 # the area filter enough pixels to give nearly the same result.
 _MARGIN = 1.5
@@ -53,31 +46,27 @@ def size_of(target: Target, source_size: Size) -> Size:
 
 def read_picture(path: Path, target: Target) -> Picture:
     """Reads an image file at a size."""
-    with _naming_failures(path), path.open("rb") as file:
-        Image.open(file, formats=_FORMATS)  # Refuses a video or an archive before reading it all.
+
+    def least_size(source_size: Size) -> Size:
+        height, width = size_of(target, source_size)
+        return round(height * _MARGIN), round(width * _MARGIN)
+
+    with _opened(path) as file:
+        open_image(file)  # Refuses a video or an archive before reading it all.
         file.seek(0)
         content = file.read()
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        exif = image.getexif()
-        is_sideways = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        # Pillow gives the size of a TIFF upright, and that of other formats as stored.
-        width, height = image.size[::-1] if is_sideways and image.format != "TIFF" else image.size
-        size = size_of(target, (height, width))
-        least_height, least_width = (round(side * _MARGIN) for side in size)
-        image.draft(
-            None, (least_height, least_width) if is_sideways else (least_width, least_height)
-        )
-        time = time_taken(exif)
-        pixels = _pixels(image)
-    return Picture(_resize(pixels, size), hashlib.sha256(content).digest(), (height, width), time)
+        pixels, source_size, time = decode(content, least_size)
+    resized = _resize(pixels, size_of(target, source_size))
+    return Picture(resized, hashlib.sha256(content).digest(), source_size, time)
 
 
 def read_tags(path: Path) -> tuple[Geographic | None, str | None]:
     """Where and when an image was taken, from its header alone."""
     # A damaged file is reported when it is decoded.
-    with contextlib.suppress(Exception), Image.open(path, formats=_FORMATS) as image:
+    with contextlib.suppress(UnreadableImageError), _opened(path) as file:
+        image = open_image(file)
         # Asked for tags that are not in its header, a PNG decodes all its pixels.
-        if "exif" in image.info or image.format == "TIFF":
+        if "exif" in image.info or image.format != "PNG":
             exif = image.getexif()
             return gps_position(exif), time_taken(exif)
     return None, None
@@ -85,7 +74,7 @@ def read_tags(path: Path) -> tuple[Geographic | None, str | None]:
 
 def file_digest(path: Path) -> bytes:
     """The digest that `read_picture` would give, without decoding."""
-    with _naming_failures(path), path.open("rb") as file:
+    with _opened(path) as file:
         return hashlib.file_digest(file, "sha256").digest()
 
 
@@ -103,48 +92,37 @@ def resize_array(
 
 
 @contextlib.contextmanager
-def _naming_failures(path: Path) -> Iterator[None]:
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    """Any failure inside the block names the file."""
     try:
-        yield
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # A pipe or a device may never end.
+            raise MroiError("not a plain file")
+        if status.st_size > MAX_IMAGE_BYTES:
+            raise MroiError(f"it is larger than the limit of {MAX_IMAGE_BYTES >> 20:,} MB")
+        with path.open("rb") as file:
+            yield file
     except Exception as error:  # Pillow reports a damaged file with errors of many types.
-        if isinstance(error, Image.UnidentifiedImageError):
-            cause = "not a JPEG, PNG, WebP, TIFF, BMP or PGM image"
-        else:
-            cause = getattr(error, "strerror", None) or str(error)
         raise UnreadableImageError(
-            f"cannot read {path} ({cause}); replace, convert or remove it"
+            f"cannot read {path} ({_cause(error)}); replace, convert or remove it"
         ) from error
 
 
-def _pixels(image: Image.Image) -> np.ndarray:
-    image.load()  # This turns a TIFF upright, and drops its tag.
-    # ImageOps.exif_transpose also rewrites the other tags, and fails if any one is malformed.
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if turn is not None:
-        image = image.transpose(turn)
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips at 255. Many cameras fill only 10 or 12 of the 16 bits,
-        # and the percentile keeps a few hot pixels from hiding that.
-        deep = np.asarray(image)
-        spare_bits = max(int(np.percentile(deep, 99.9)).bit_length() - 8, 0)
-        return (deep >> spare_bits).clip(0, 255).astype(np.uint8)
-    if image.mode == "F":
-        raise MroiError("its pixels are floats, whose range is unknown")
-    if image.mode == "P":
-        image = image.convert("RGBA")  # Straight to RGB, Pillow warns about transparency.
-    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
 
 
 def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
-    if isinstance(image, Image.Image):
-        return _pixels(image)
-    pixels = np.asarray(image)
+    expected = "an image must be uint8 of shape (height, width, 3) or (height, width)"
+    try:
+        pixels = upright_pixels(image) if isinstance(image, Image.Image) else np.asarray(image)
+    except Exception as error:  # A ragged list, a tensor on a GPU, a PIL image of a cut-off file.
+        raise MroiError(
+            f"this {type(image).__name__} gives no pixels ({_cause(error)}); {expected}"
+        ) from error
     is_image = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,)) and pixels.size
     if pixels.dtype != np.uint8 or not is_image:
-        raise MroiError(
-            "an image must be uint8 of shape (height, width, 3) or (height, width), "
-            f"not {pixels.dtype} {pixels.shape}"
-        )
+        raise MroiError(f"{expected}, not {pixels.dtype} {pixels.shape}")
     return pixels
 
 

@@ -13,6 +13,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".3gp", ".wmv"}
 )
 
+_LONGEST_PATH = 4096
+
 _Parts = tuple[str, ...]
 _FRAME_NAME = re.compile(r"(.*(\.\w+))#([0-9]{1,18})", re.DOTALL)
 _UTM_NAME = re.compile(r"@(-?\d+\.?\d*)@(-?\d+\.?\d*)@(?:0*(\d+)@([A-Za-z])@)?")
@@ -53,8 +55,10 @@ class NameMatcher:
         """The one name meant, or None. If several fit, raises an error that starts with `where`."""
         if typed in self._names:
             return typed
-        for spell_typed, spell in ((str, str), (_folded, _folded), (_folded, _folded_stem)):
-            fits = self._fits(_parts(spell_typed(typed)), spell)
+        if len(typed) > _LONGEST_PATH:  # The search grows with the square of its parts.
+            return None
+        for spell in (str, _folded, _folded_stem, _stem_as_number):
+            fits = self._fits(_parts(typed if spell is str else _folded(typed)), spell)
             if len(fits) > 1:
                 raise MroiError(
                     f"{where}{': ' if where else ''}{typed} may be {fits[0]} or {fits[1]}; "
@@ -82,8 +86,14 @@ def _parts(path: str) -> _Parts:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart.
+    """macOS stores accents apart, and editors swap one kind of space for another."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _folded_stem(name: str) -> str:
     return re.sub(r"\.\w+$", "", _folded(name))
+
+
+def _stem_as_number(name: str) -> str:
+    """A spreadsheet saves 007 as 7."""
+    return re.sub(r"(?<![^/])0+(?=[0-9]+$)", "", _folded_stem(name))

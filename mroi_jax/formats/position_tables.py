@@ -42,6 +42,9 @@ _HEADERLESS = {
 _VIDEO_SLACK = 0.1
 _POSE_REACH = 0.02  # Seconds. TUM's own tools pair an image with the nearest pose within this.
 
+_SPREADSHEET_DAYS = (32_874, 73_051)  # The years 1990 to 2100.
+_ROUNDED_SECONDS = 20  # Divides both a minute and the last digit of 1.71629E+09.
+
 _Positions = list[Position | None]
 
 
@@ -175,6 +178,7 @@ def _track(table: Table, positions: _Positions, options: SourceOptions) -> Track
     else:
         stamps = table.numbers("time" if "time" in table.columns else "date")
         seconds = [None if stamp is None else stamp_seconds(stamp) for stamp in stamps]
+    _check_spreadsheet_times(table, seconds, positions)
     segments: list[list[Fix]] = [[]]
     for moment, position in zip(seconds, positions, strict=True):
         if moment is not None and position:
@@ -185,3 +189,19 @@ def _track(table: Table, positions: _Positions, options: SourceOptions) -> Track
         poses = [[fix] for segment in segments for fix in segment]
         return Track(table.path, poses, _POSE_REACH, has_zone)
     return Track(table.path, segments, has_zone=has_zone)
+
+
+def _check_spreadsheet_times(
+    table: Table, seconds: Sequence[float | None], positions: _Positions
+) -> None:
+    """A spreadsheet saves a time as it shows it: as a number of days, or without its seconds."""
+    known = [moment for moment in seconds if moment is not None]
+    cure = "format the column as yyyy-mm-dd hh:mm:ss, and save it again"
+    first_day, last_day = _SPREADSHEET_DAYS
+    if known and first_day < min(known) <= max(known) < min(min(known) + 1, last_day):
+        raise MroiError(f"the times in {table.path} seem to count days, not seconds; {cure}")
+    if all(moment % _ROUNDED_SECONDS == 0 for moment in known):
+        at: dict[float, Position] = {}
+        for row, moment, position in zip(table.rows, seconds, positions, strict=True):
+            if moment is not None and position and at.setdefault(moment, position) != position:
+                raise table.error(row, f"a time repeats, as if its seconds were lost; {cure}")

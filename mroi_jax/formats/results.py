@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import re
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -10,7 +11,13 @@ from mroi_jax.formats.positions import FRAMES, Geographic, Position
 DEGREE_DECIMALS = 8  # About a millimetre.
 
 _METRE_DECIMALS = 3
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# A spreadsheet may start a cell at any of these, and outside English it heeds no quotes there.
+_CELL_BREAK = re.compile(r"[;\t\r\n]")
+_FORMULA = re.compile(
+    rf"""(?:^|(?<={_CELL_BREAK.pattern}))"""
+    r"""(?=[ "]*[-=+@\t\r\n\uff0d\uff1d\uff0b\uff20]|\./)"""  # With "./", the mark itself.
+)
+_VALUE = re.compile(r"[\d\s.,:/%$()e+-]+|true|false", re.IGNORECASE)  # 007, 1e5, or 3/4 as a date.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +49,6 @@ def write_matches(answers: Answers, stream: TextIO, frame: str | None = None) ->
     """
     axes = FRAMES[frame]._fields if frame else ()
     writer = csv.writer(stream, lineterminator="\n")
-    # Before Python 3.13, a carriage return is quoted only if it is part of the line terminator.
     quoting_writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(["query", "rank", "place", "score", "confidence", "accepted", *axes])
     queries = 0
@@ -52,7 +58,7 @@ def write_matches(answers: Answers, stream: TextIO, frame: str | None = None) ->
             figures = (f"{match.score:.4f}", f"{match.confidence:.4f}", str(match.accepted).lower())
             position = _cells(match.position) if axes and match.position else [""] * len(axes)
             row = [_as_text(query), rank, _as_text(match.place), *figures, *position]
-            (quoting_writer if "\r" in query + match.place else writer).writerow(row)
+            (quoting_writer if _CELL_BREAK.search(query + match.place) else writer).writerow(row)
     return queries
 
 
@@ -62,5 +68,6 @@ def _cells(position: Position) -> list[str]:
 
 
 def _as_text(name: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula. With "./" it is the same path."""
-    return f"./{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
+    """Puts "./" before what a spreadsheet would run or convert. In front, it keeps the path."""
+    marked = _FORMULA.sub("./", name)
+    return f"./{marked}" if _VALUE.fullmatch(name) and not marked.startswith("./") else marked

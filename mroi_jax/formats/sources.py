@@ -1,5 +1,6 @@
 """Finds the images and video frames in the sources that a user names, and names each."""
 
+import collections
 import dataclasses
 import itertools
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mroi_jax.errors import MroiError
+from mroi_jax.formats.decoding import FORMAT_NAMES
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import VIDEO_SUFFIXES, utm_position
 from mroi_jax.formats.options import SourceOptions
@@ -19,12 +21,13 @@ from mroi_jax.formats.video_index import list_frames
 Source = str | os.PathLike[str]
 Sources = Source | Iterable[Source] | Iterable[ImageFile]
 
-# HEIC is listed so that such photos are reported as unreadable, not silently left out.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".gif"}
-    | {".avif", ".heic", ".heif"}
+    | {".avif", ".heic", ".heif", ".hif"}
 )
 
+# Hidden by Windows, Linux and Synology's drives, though their names start with no dot.
+_SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
 _PLAIN = SourceOptions()
 
 
@@ -69,9 +72,7 @@ def _list_source(source: Source) -> list[ImageFile]:
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return _list_video(path, name)
         return [ImageFile(path, name, None, utm_position(path.name))]
-    folders = [
-        (folder.relative_to(path.parent).as_posix(), paths) for folder, paths in _walk(path, ())
-    ]
+    folders = [(folder.relative_to(path.parent).as_posix(), paths) for folder, paths in _walk(path)]
     files = [file for name, paths in folders for file in _list_folder(name, paths)] or [
         frame
         for name, paths in folders
@@ -81,8 +82,7 @@ def _list_source(source: Source) -> list[ImageFile]:
     ]
     if not files:
         raise MroiError(
-            f"{source} holds no images or videos; "
-            "name a folder of JPEG, PNG, WebP, TIFF, BMP or PGM files, or a video"
+            f"{source} holds no images or videos; name a folder of {FORMAT_NAMES} files, or a video"
         )
     return files
 
@@ -108,18 +108,39 @@ def _name(*pieces: str) -> str:
     return os.fsencode("/".join(parts)).decode(errors="backslashreplace")
 
 
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[Path, list[Path]]]:
-    """Yields each folder with the files directly in it."""
-    real = folder.resolve()
-    if real in ancestors:
-        return
-    with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not entry.name.startswith(".")]
-    entries.sort(key=lambda entry: natural_key(entry.name))
-    yield folder, [folder / entry.name for entry in entries if not entry.is_dir()]
-    for entry in entries:
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, (*ancestors, real))
+def _walk(root: Path) -> list[tuple[Path, list[Path]]]:
+    """Each folder once, in natural order, with the files directly in it."""
+    found = []
+    # A link to a folder above the root leads back to it, by way of files that nobody asked for.
+    seen = set(root.resolve().parents)
+    waiting = collections.deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in seen:
+            continue
+        seen.add(real)
+        files = []
+        for entry in _visible_entries(folder):
+            # Links wait until last, so that a folder keeps its own name. One may point to itself.
+            if entry.is_symlink() and os.path.isdir(entry):
+                waiting.append(folder / entry.name)
+            elif entry.is_dir(follow_symlinks=False):
+                waiting.appendleft(folder / entry.name)
+            else:
+                files.append(folder / entry.name)
+        found.append((folder, files))
+    return sorted(found, key=lambda pair: [natural_key(part) for part in pair[0].parts])
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = [x for x in listing if x.name[0] != "." and x.name not in _SYSTEM_FOLDERS]
+    except OSError as error:
+        raise MroiError(
+            f"cannot list {folder} ({error.strerror}); make it readable, or move it away"
+        ) from error
+    return sorted(entries, key=lambda entry: natural_key(entry.name))
 
 
 def _frames(images: list[Path]) -> Iterable[int]:

@@ -17,6 +17,8 @@ from mroi_jax.errors import MroiError
 Column = str | int  # A name from the caller's spellings, or an index from 0.
 
 MAX_TABLE_BYTES = 128 * 2**20
+MAX_LINES = 3_000_000
+MAX_CELLS = 30_000_000
 
 _DELIMITERS = ("\t", ";", ",", " ")  # A later one may be part of a cell, so the first to fit wins.
 _ROWS_SEARCHED = 50  # For the header and the delimiter.
@@ -110,6 +112,8 @@ def read_table(
     """
     path = Path(path)
     text = _text(path, read_bytes(path))
+    lines = max(text.count("\n"), text.count("\r"))
+    _check_count(path, lines, MAX_LINES, "lines")
     known = {
         _plain(other): name for name, rest in (spellings or {}).items() for other in (name, *rest)
     }
@@ -126,6 +130,7 @@ def read_table(
         headers, key=lambda header: len(set(header[2]) - {None}), default=("", 0, [])
     )
     delimiter = delimiter or _delimiter(starts)
+    _check_count(path, text.count(delimiter) + lines, MAX_CELLS, "cells")
     rows = [
         row
         for row in _rows(path, text, delimiter)
@@ -138,7 +143,9 @@ def read_table(
     for name in columns:
         if names.count(name) > 1:
             raise table.error(Row(header_line, []), f"two columns may be the {name}; rename one")
-    _square(table, len(names) or _usual_width(rows))
+    width = len(names) or _usual_width(rows)
+    _check_count(path, len(rows) * width, MAX_CELLS, "cells")
+    _square(table, width)
     return table
 
 
@@ -152,6 +159,11 @@ def read_bytes(path: Path) -> bytes:
     if len(content) > MAX_TABLE_BYTES:
         raise MroiError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MB; split it")
     return content
+
+
+def _check_count(path: Path, count: int, limit: int, noun: str) -> None:
+    if count > limit:
+        raise MroiError(f"{path} has more than the limit of {limit:,} {noun}; split it")
 
 
 def _text(path: Path, content: bytes) -> str:
@@ -188,7 +200,9 @@ def _first_rows(path: Path, text: str, delimiter: str) -> list[Row]:
 
 
 def _is_comment(row: Row, delimiter: str) -> bool:
-    return delimiter.join(row.cells).split(maxsplit=1)[0] == "#"
+    """Excel's hint at the delimiter, such as "sep=;", counts as one."""
+    first_word = delimiter.join(row.cells).split(maxsplit=1)[0]
+    return first_word == "#" or (row.line == 1 and first_word.startswith("sep="))
 
 
 def _uncommented(row: Row, delimiter: str) -> list[str]:
@@ -207,10 +221,10 @@ def _delimiter(starts: dict[str, list[Row]]) -> str:
 
 def _usual_width(rows: list[Row]) -> int:
     """Without the empty columns that a spreadsheet adds on the right."""
-    width = statistics.mode(len(row.cells) for row in rows)
-    while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows):
-        width -= 1
-    return width
+    usual = statistics.mode(len(row.cells) for row in rows)
+    return max(
+        (n for row in rows for n, cell in enumerate(row.cells[:usual], 1) if cell), default=1
+    )
 
 
 def _square(table: Table, width: int) -> None:

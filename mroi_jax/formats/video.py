@@ -67,7 +67,7 @@ def _decode_run(run: _Run, size: Target | None) -> Iterator[Picture | Unreadable
                     f"cannot decode frame {frame.number} of {file.path}; copy the video again"
                 )
             else:
-                pixels, source_size = _upright(decoded, frame.video.display, size, reformatter)
+                pixels, source_size = _upright(decoded, frame.video, size, reformatter)
                 yield Picture(pixels, frame.digest, source_size, file.time)
 
 
@@ -111,14 +111,15 @@ def _decode_stretch(
 
 def _upright(
     frame: "av.VideoFrame",
-    display: tuple[int, ...],
+    video: Video,
     size: Target | None,
     reformatter: "VideoReformatter",
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """The frame as a player shows it, at `size`, and its whole size."""
-    x_from_x, x_from_y, y_from_x, y_from_y = display
+    x_from_x, x_from_y, y_from_x, y_from_y = video.display
     is_sideways = abs(x_from_y) > abs(x_from_x)
-    whole = (frame.width, frame.height) if is_sideways else (frame.height, frame.width)
+    stretched = max(round(frame.width * video.pixel_aspect), 1)
+    whole = (stretched, frame.height) if is_sideways else (frame.height, stretched)
     size = size_of(size or whole, whole)
     # Shrinking most of the way while the colours are converted spares converting every pixel.
     rough = np.minimum(whole, np.multiply(size, 2)).tolist()

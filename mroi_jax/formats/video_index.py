@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.formats.decoding import MAX_PIXELS
 from mroi_jax.formats.times import parse_time
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 MAX_FRAMES = 2_000_000  # 18 hours at 30 frames a second.
-MAX_PIXELS = 2**27  # Four times 8K.
 
 # FFmpeg goes by content, not by suffix, and some of its formats are lists of other files to open.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf"
 _PACKETS_PROBED = 300
+_MOST_STRETCH = 4  # Of a pixel. Only damage asks for more.
 _EARLIEST_YEAR = 1990  # A clock that was never set says 1904, 1970 or 1980.
 
 
@@ -35,6 +36,7 @@ class Video:
     Attributes:
         start: When the first frame was taken, if the file says.
         display: The 2x2 matrix, row by row, that takes a stored (x, y) to an upright one.
+        pixel_aspect: A stored pixel's width over its height. Camcorders' are not square.
         is_stamped: Whether decoded frames can be told by their stamps. If not, they are counted.
         cut_off_at: The number of the first frame that is missing from a file that ends early.
     """
@@ -42,6 +44,7 @@ class Video:
     path: Path
     start: datetime.datetime | None
     display: tuple[int, ...]
+    pixel_aspect: float
     is_stamped: bool
     cut_off_at: int | None
 
@@ -79,6 +82,8 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
     """Yields the file and its main picture stream. Failures inside the block name the file."""
     import av
 
+    if not path.is_file():  # A pipe or a device may never end.
+        raise _undecodable(path, "not a plain file")
     limit = {"max_pixels": str(MAX_PIXELS)}
     # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8. 19 has no such argument.
     lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
@@ -130,7 +135,8 @@ def list_frames(path: Path) -> list[VideoFrame]:
         if not shown:
             raise _undecodable(path, "it has no whole frame")
         start = _start(container)
-    video = Video(path, start, display, is_stamped, len(shown) if is_cut_off else None)
+        aspect = min(max(float(stream.sample_aspect_ratio or 1), 1 / _MOST_STRETCH), _MOST_STRETCH)
+    video = Video(path, start, display, aspect, is_stamped, len(shown) if is_cut_off else None)
     return [
         VideoFrame(video, number, (stamp - shown[0][0]) * tick, digest, stamp, needed)
         for number, (stamp, digest, needed) in enumerate(shown)

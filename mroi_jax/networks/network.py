@@ -8,6 +8,8 @@ from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float
 
+MAX_INPUT_PIXELS = 2048 * 2048
+
 
 @struct.dataclass
 class Network:

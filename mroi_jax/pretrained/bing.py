@@ -1,11 +1,14 @@
 """BING's trained model, from the files that opencv_contrib ships."""
 
+import contextlib
 import dataclasses
+import gzip
 import os
+import re
+import zlib
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-import cv2
 import jax
 import numpy as np
 from jaxtyping import Array, Int32, UInt8
@@ -14,6 +17,9 @@ from mroi_jax.errors import MroiError
 from mroi_jax.kernels.bing import BingModel, propose_boxes
 from mroi_jax.pretrained.downloads import Download
 
+MAX_UNPACKED_BYTES = 2**16  # The largest of the files unpacks to 1 kB.
+
+_MATRIX = re.compile(r"dt: ([if])\s+data: \[([^\[\]]*)\]")
 _FOLDER = (
     "https://raw.githubusercontent.com/opencv/opencv_contrib/"
     "2a5154a4479e841aa1282ef83d139c4870d17b8f/modules/saliency/samples/ObjectnessTrainedModel"
@@ -33,6 +39,19 @@ FILES = [
 class Bing(BingModel):
     """Proposes the boxes that are likeliest to hold an object, on the device."""
 
+    def __post_init__(self) -> None:
+        sizes = set(self.sizes)
+        counts = {len(sizes), len(self.sizes), len(self.slopes), len(self.offsets)}
+        numbers = (*self.filter, *self.slopes, *self.offsets)
+        if not (
+            len(self.filter) == 64
+            and len(counts) == 1
+            and sizes
+            and all(type(size) is int and 0 <= size < 36 for size in sizes)
+            and all(isinstance(x, int | float) and abs(x) < 1e9 for x in numbers)
+        ):
+            raise MroiError("the parts of the BING model do not fit together; copy its files again")
+
     @classmethod
     def load(cls, folder: str | os.PathLike[str] | None = None) -> Self:
         """Reads the model from a folder, or downloads it on first use."""
@@ -40,12 +59,7 @@ class Bing(BingModel):
             _matrix(file.fetch("--bing_model") if folder is None else Path(folder, file.filename))
             for file in FILES
         )
-        sizes = sizes.ravel().astype(int)
-        fits = weights.size == 64 and calibration.shape == (len(sizes), 2)
-        if not fits or not set(sizes.tolist()) <= set(range(36)):
-            raise MroiError(f"the files in {folder} are not one BING model; copy them again")
-        parts = (weights.ravel(), sizes, *calibration.T)
-        return cls(*(tuple(part.tolist()) for part in parts))
+        return cls(weights, sizes, slopes=calibration[::2], offsets=calibration[1::2])
 
     def __call__(
         self, image_rgb: UInt8[Array | np.ndarray, "height width 3"], count: int = 100
@@ -57,15 +71,16 @@ class Bing(BingModel):
         return propose_boxes(self, image_rgb, count)[0]
 
 
-def _matrix(path: Path) -> np.ndarray:
+def _matrix(path: Path) -> tuple[Any, ...]:
+    """Its values, row by row. OpenCV's own parser has no limit on size or on nesting."""
     cure = "pass --bing_model with opencv_contrib's ObjectnessTrainedModel folder"
     if not path.is_file():
         raise MroiError(f"there is no {path}; {cure}")
-    try:
-        storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_READ)
-        matrix = storage.getFirstTopLevelNode().mat()
-    except (cv2.error, SystemError):  # OpenCV's constructors raise the second.
-        matrix = None
-    if matrix is None:
-        raise MroiError(f"{path} is cut off or is not part of a BING model; {cure}")
-    return matrix
+    with contextlib.suppress(OSError, EOFError, zlib.error, ValueError, ArithmeticError):
+        with gzip.open(path) as file:
+            content = file.read(MAX_UNPACKED_BYTES + 1)
+        if len(content) <= MAX_UNPACKED_BYTES and (found := _MATRIX.search(content.decode())):
+            dtype = np.int32 if found[1] == "i" else np.float32
+            with np.errstate(over="raise"):
+                return tuple(np.array(found[2].split(","), dtype).tolist())
+    raise MroiError(f"{path} is cut off or is not part of a BING model; {cure}")

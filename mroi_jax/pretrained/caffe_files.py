@@ -10,6 +10,10 @@ from google.protobuf.message import DecodeError
 
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.caffe_proto import new_message
+from mroi_jax.pretrained.prototxt import check_fields
+
+MAX_BYTES = {"prototxt": 4 * 2**20, "mean file": 256 * 2**20, "caffemodel": 2**31}
+MAX_LAYERS = 10_000
 
 _V0_TYPES = {"conv": "convolution", "pool": "pooling", "images": "image_data"}
 _SETTINGS = ("convolution_param", "inner_product_param", "lrn_param", "pooling_param", "relu_param")
@@ -18,17 +22,27 @@ _SETTINGS = ("convolution_param", "inner_product_param", "lrn_param", "pooling_p
 def read_net(path: Path, *, is_text: bool) -> tuple[Any, dict[str, list[Any]]]:
     """Returns a net whose layers are all V2, and each layer's blobs by its name."""
     kind = "prototxt" if is_text else "caffemodel"
+    _check_size(path, kind)
     net = _parse(path, "Net", kind, is_text)
+    if len(net.layer) + len(net.layers) > MAX_LAYERS:
+        raise MroiError(f"{path} has more than the limit of {MAX_LAYERS:,} layers; check the file")
     # Blobs stay where they are, since a copy would double the memory.
     holders = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
     if not holders:
         raise MroiError(f"{path} holds no layers, so it is not a {kind}; check the file")
+    texts = [
+        *(text for layer in (*net.layer, *net.layers) for text in (*layer.bottom, *layer.top)),
+        *(text for layer in holders for text in (layer.name, layer.type)),
+    ]
+    if any(isinstance(text, bytes) for text in texts):  # Protobuf's way to give what is not UTF-8.
+        raise MroiError(f"the names of the layers in {path} are damaged; replace it")
     net.layer.extend(_upgraded(net.layers))
     return net, {layer.name: layer.blobs for layer in holders}
 
 
 def read_mean(path: Path) -> tuple[float, ...]:
     """The mean of each channel of a mean image, in Caffe's order (BGR)."""
+    _check_size(path, "mean file")
     try:
         if path.suffix.lower() == ".npy":
             image = np.load(path)
@@ -62,13 +76,22 @@ def blob_values(blob: Any) -> np.ndarray:
     return values.astype(np.float32).reshape(shape)
 
 
-def _parse(path: Path, message_name: str, kind: str, is_text: bool) -> Any:
+def _check_size(path: Path, kind: str) -> None:
     if not path.is_file():
         raise MroiError(f"there is no {kind} at {path}; check the path")
+    if path.stat().st_size > MAX_BYTES[kind]:
+        raise MroiError(
+            f"{path} is larger than the limit of {MAX_BYTES[kind] >> 20:,} MB for a {kind}; "
+            "check that it is the right file"
+        )
+
+
+def _parse(path: Path, message_name: str, kind: str, is_text: bool) -> Any:
     message = new_message(message_name)
     try:
         if is_text:
             text = path.read_text(encoding="utf-8-sig", errors="replace")
+            check_fields(path, text, message.DESCRIPTOR)
             text_format.Parse(text, message, allow_unknown_field=True)
         else:
             message.ParseFromString(path.read_bytes())

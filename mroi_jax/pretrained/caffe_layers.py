@@ -15,6 +15,7 @@ def translate(net: Any) -> list[tuple[Layer, Any]]:
     first = next((m for m in messages if _kind(m) not in ("split", "slice")), None)
     producers = dict.fromkeys(net.input[:1] or (first.bottom[:1] if first else ()), INPUT)
     layers: list[tuple[Layer, Any]] = []
+    names = {INPUT}
     for message in messages:
         kind = _kind(message)
         source = producers.get(message.bottom[0])
@@ -26,10 +27,9 @@ def translate(net: Any) -> list[tuple[Layer, Any]]:
         settings = _settings(kind, message)
         if source is None or len(message.top) != 1:
             raise MroiError(f"layer {message.name} must read an earlier layer and have one output")
-        if not isinstance(message.name, str):
-            raise MroiError(f"the layer name {message.name} is not UTF-8; the file may be damaged")
-        if message.name == INPUT or any(message.name == layer.name for layer, _ in layers):
+        if message.name in names:
             raise MroiError(f"two layers are named {message.name}; pass a deploy --prototxt")
+        names.add(message.name)
         layers.append(
             (Layer(message.name, source=source, blob=message.top[0], **settings), message)
         )

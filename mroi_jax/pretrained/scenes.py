@@ -7,7 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mroi_jax.errors import MroiError
+from mroi_jax.networks.network import MAX_INPUT_PIXELS
 from mroi_jax.networks.scenes import SceneClassifier
+from mroi_jax.pretrained.catalogue import NETWORKS
 from mroi_jax.pretrained.checkpoints import Checkpoints, Tree
 from mroi_jax.pretrained.digest import weights_digest
 
@@ -39,8 +42,8 @@ def from_bytes(content: bytes) -> SceneClassifier:
     try:
         arrays = load(content)
         return _join(json.loads(arrays.pop("settings").tobytes()), arrays)
-    except (SafetensorError, KeyError) as error:
-        raise ValueError("its scene classifier cannot be read") from error
+    except (SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise MroiError("the scene classifier in the map is damaged; build it again") from error
 
 
 def _split(classifier: SceneClassifier) -> tuple[Tree, Tree]:
@@ -51,7 +54,27 @@ def _split(classifier: SceneClassifier) -> tuple[Tree, Tree]:
 def _join(settings: Tree, arrays: Tree) -> SceneClassifier:
     fields = {name: settings[name] for name in _SETTINGS}
     tuples: Tree = {name: tuple(fields[name]) for name in ("classes", "image_size")}
-    return SceneClassifier(**fields | tuples | arrays)
+    classifier = SceneClassifier(**fields | tuples | arrays)
+    if not _is_sound(classifier):
+        raise ValueError("its parts do not fit together")
+    return classifier
+
+
+def _is_sound(classifier: SceneClassifier) -> bool:
+    arrays = [getattr(classifier, name) for name in _ARRAYS]
+    anchors, channels = classifier.anchors.shape
+    shapes = [(1, channels), (anchors, channels), (anchors, len(classifier.classes))]
+    texts = (*classifier.classes, classifier.layer, classifier.weights_digest)
+    height, width = classifier.image_size
+    return (
+        [array.shape for array in arrays] == shapes
+        and all(x.size and x.dtype == np.float32 and np.isfinite(x).all() for x in arrays)
+        and all(isinstance(text, str) for text in texts)
+        and isinstance(classifier.weights_location, str | None)
+        and classifier.network in NETWORKS
+        and all(type(side) is int and side > 0 for side in (height, width))
+        and height * width <= MAX_INPUT_PIXELS
+    )
 
 
 CHECKPOINTS = Checkpoints[SceneClassifier](

@@ -2,8 +2,13 @@ import csv
 import io
 import json
 
+import cv2
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
+
+from mroi_jax import PlaceMap
+from tests.formats.photos import save_photo
 
 
 def test_build_add_info_query_and_eval(mroi, street, tmp_path):
@@ -39,11 +44,41 @@ def test_settings_are_recorded_so_later_commands_need_no_flags(mroi, street):
     assert "\n3.jpg,1,day/3.jpg," in mroi("query", "m.mroi", street / "day" / "3.jpg")[1]
 
 
+def test_each_kind_of_image_finds_the_place_of_its_plain_twin(mroi, day_map, street, tmp_path):
+    kinds = {
+        "a, \"b\" 'c'.JPEG": "CMYK",
+        "街 7.Png": "LA",
+        "Straße.WEBP": "RGBA",
+        "=1+1.tiff": "RGB",
+        "шаг.BMP": "P",
+        "a;b.pgm": "L",
+        "IMG_0001.HEIC": "RGB",
+    }
+    (tmp_path / "odd").mkdir()
+    sideways = Image.Exif()
+    sideways[ExifTags.Base.Orientation] = 6
+    expected = {}
+    for number, (name, mode) in enumerate(kinds.items()):
+        image, options = Image.open(street / "day" / f"{number}.jpg").convert(mode), {}
+        if mode not in ("P", "L"):  # BMP and PGM have no EXIF.
+            image, options = image.rotate(90, expand=True), {"exif": sideways}
+        save_photo(image, tmp_path / "odd" / name, **options)
+        expected[f"odd/{name}"] = f"day/{number}.jpg"
+    deep_bgr = cv2.imread(str(street / "day" / "9.jpg")).astype(np.uint16) << 2
+    cv2.imwrite(str(tmp_path / "odd" / "ten bits.png"), deep_bgr)
+    expected["odd/ten bits.png"] = "day/9.jpg"
+    status, output, messages = mroi("query", day_map, "odd")
+    assert (status, messages) == (0, [])
+    assert {row["query"]: row["place"] for row in csv.DictReader(output.splitlines())} == expected
+
+
 def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
     (day_copy / "4.jpg").write_bytes((day_copy / "4.jpg").read_bytes()[:3000])
     status, _, messages = mroi("build", "m.mroi", day_copy)
     assert (status, messages[-1]) == (1, "  day: 11 places")
     assert "4.jpg (image file is truncated" in messages[0]
+    with PlaceMap.open("m.mroi") as places:
+        assert [place.frame for place in places.places()] == [0, 1, 2, 3, *range(5, 12)]
     status, output, messages = mroi("query", "m.mroi", day_copy)
     assert (status, len(output.splitlines()), len(messages)) == (1, 12, 1)
 

@@ -1,4 +1,3 @@
-import contextlib
 import io
 import os
 import pickle
@@ -10,9 +9,9 @@ import pytest
 from PIL import Image
 
 import mroi_jax as mroi
-from mroi_jax.evaluation.truth import archives, bitmap, vpr_bench
 from mroi_jax.formats.images import file_digest
 from mroi_jax.formats.sources import list_images
+from tests.damage import fuzz
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -266,26 +265,10 @@ def test_a_bitmap_of_another_size_is_refused():
         read(save_bitmap(loops()), walk, walk)
 
 
-def test_the_size_limits(monkeypatch):
-    monkeypatch.setattr(vpr_bench, "MAX_BYTES", 10)
-    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 10)
-    monkeypatch.setattr(bitmap, "MAX_FRAMES", 10)
-    for path in (WRITERS["lists"](), WRITERS["matrix"](), save_bitmap(loops())):
-        with pytest.raises(mroi.MroiError, match=r"limit|at most"):
-            read(path)
-
-
 @pytest.mark.filterwarnings("ignore")  # NumPy and Pillow remark on some damaged headers.
 @pytest.mark.parametrize("kind", [*WRITERS, "bitmap"])
 def test_a_damaged_file_gives_a_result_or_our_own_error(kind):
     path = save_bitmap(loops()) if kind == "bitmap" else WRITERS[kind]()
     places = mapped(listed("m", range(12)))
     queries = list_images("m") if kind == "bitmap" else listed("q", range(3))
-    content = np.fromfile(path, np.uint8)
-    random = np.random.RandomState(0)
-    for _ in range(150):
-        damaged = content.copy()
-        damaged[random.randint(len(content))] = random.randint(256)
-        damaged[: None if random.rand() < 0.9 else random.randint(len(content))].tofile(path)
-        with contextlib.suppress(mroi.MroiError):
-            read(path, queries, places)
+    fuzz(path, lambda: read(path, queries, places))

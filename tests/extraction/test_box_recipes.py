@@ -147,6 +147,10 @@ def test_wrong_boxes_are_named(small, extractor, frame):
         extractor(frame, boxes_xyxy=BOXES)
     with pytest.raises(mroi.MroiError, match="boxes_xyxy must be"):
         small("mroi-alexnet")(frame[None], boxes_xyxy=BOXES)
+    with pytest.raises(mroi.MroiError, match="pad ragged lists"):
+        small("mroi-alexnet")(frame, boxes_xyxy=[[0, 0, 9, 9], [0, 0]])
+    with pytest.raises(mroi.MroiError, match="limit of 1,600"):
+        small("mroi-alexnet")(frame, boxes_xyxy=np.zeros((1601, 4)))
 
 
 @pytest.fixture(scope="module")

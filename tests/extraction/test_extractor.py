@@ -112,7 +112,15 @@ def test_a_very_dark_frame_is_not_blank(extractor, frames):
 
 
 @pytest.mark.parametrize(
-    "images", [np.zeros((1, 9, 9, 3), np.float32), np.zeros((1, 3, 9, 9), np.uint8)]
+    "images",
+    [
+        np.zeros((1, 9, 9, 3)),
+        np.zeros((1, 3, 9, 9), np.uint8),
+        np.zeros((9, 9), np.uint8),
+        Image.new("RGB", (9, 9)),
+        [np.zeros((9, 9, 3), np.uint8)],
+        "photo.jpg",
+    ],
 )
 def test_wrong_arrays_are_told_what_is_expected(extractor, images):
     with pytest.raises(mroi.MroiError, match=r"uint8 of shape \(batch, height, width, 3\)"):

@@ -22,7 +22,16 @@ def number_shown(picture):
     return round((picture.pixels_rgb[height // 2, width // 2].mean() - 20) / _STEP)
 
 
-def write_clip(path, codec="libx264", *, tags=None, turn=None, stamps=range(FRAMES), options=None):
+def write_clip(
+    path,
+    codec="libx264",
+    *,
+    tags=None,
+    turn=None,
+    stamps=range(FRAMES),
+    options=None,
+    settings=None,
+):
     flags = {"movflags": "faststart+use_metadata_tags"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=flags) as container:
         container.metadata.update(tags or {})
@@ -32,6 +41,8 @@ def write_clip(path, codec="libx264", *, tags=None, turn=None, stamps=range(FRAM
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.gop_size = 10
         stream.codec_context.max_b_frames = 0 if codec == "mjpeg" else 2
+        for name, value in (settings or {}).items():
+            setattr(stream.codec_context, name, value)
         if turn:
             stream.set_display_rotation(*turn)
         for number, stamp in enumerate(stamps):

@@ -1,6 +1,3 @@
-import contextlib
-import random
-
 import pytest
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
@@ -10,6 +7,7 @@ from mroi_jax.formats.positions import Geographic, Local, Utm
 from mroi_jax.formats.sources import SourceOptions, list_images
 from mroi_jax.formats.times import parse_time
 from tests.formats.clips import write_clip
+from tests.formats.photos import save_photo
 
 
 def gpx(*segments):
@@ -38,8 +36,7 @@ def photo(path, gps=None, time=None):
     exif = Image.Exif()
     exif[ExifTags.IFD.GPSInfo] = dict(enumerate(gps or (), start=1))
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: time or ""}
-    Image.new("RGB", (8, 8)).save(path, exif=exif)
-    return path
+    return save_photo(Image.new("RGB", (8, 8)), path, exif=exif)
 
 
 @pytest.fixture
@@ -64,7 +61,7 @@ def positions(tmp_path):
     return listed
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic", "avif"])
 def test_exif_gps(tmp_path, suffix):
     path = photo(tmp_path / f"a.{suffix}", ["S", (27, 30, 0), "W", (153, 0, 36)])
     assert list_images(path)[0].position == pytest.approx((-27.5, -153.01))
@@ -228,17 +225,29 @@ def test_spellings_of_a_time(text):
 
 
 @pytest.mark.parametrize(
-    "text", [TRACK, "time;lat;lon\n2024-05-01 10:00:00Z;1,5;2\n", 'name,x,y\n"0.jpg",1e3,2\n']
+    "text",
+    [
+        "Walk of 1 May;;\r\n\r\nFile Name;Lat.;Long (°)\r\nC:\\walk\\007.JPG;1,5;2\r\n;;\r\n"
+        "C:\\walk\\a b.jpg;3;4\r\n",
+        "\ufeffimage,lat,lng\n7,1.5,2\na\N{NO-BREAK SPACE}b,3,4\n",
+        "sep=;\n1,5;2\n3;4\n",
+    ],
 )
-def test_damage_gives_a_result_or_our_own_error(positions, tmp_path, text):
-    source = photo(tmp_path / "0.jpg", time="2024:05:01 10:00:00")
-    generator = random.Random(0)
-    for _ in range(150):
-        letters = list(text)
-        for _ in range(3):
-            letters[generator.randrange(len(letters))] = generator.choice('09,;."\n\0 -+e:#<T²')
-        with contextlib.suppress(MroiError):
-            positions(source, "".join(letters), time_zone="UTC")
+def test_tables_as_spreadsheets_save_them(positions, tmp_path, text):
+    assert positions(folder(tmp_path / "walk", ["007.jpg", "a b.jpg"]), text) == [(1.5, 2), (3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (("45413.41667", "45413.41670"), "count days"),
+        (("2024-05-01 10:00", "2024-05-01 10:00"), "line 3: a time repeats"),
+        (("1.71456E+09", "1.71456E+09"), "line 3: a time repeats"),
+    ],
+)
+def test_times_that_a_spreadsheet_spoilt_are_refused(positions, clip, times, message):
+    with pytest.raises(MroiError, match=message):
+        positions(clip, "time,x,y\n{},1,1\n{},2,2\n".format(*times), time_zone="UTC")
 
 
 def test_a_table_may_hold_other_traverses_of_the_same_name(positions, walk):

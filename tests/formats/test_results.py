@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -21,6 +22,14 @@ from mroi_jax.formats.results import write_matches
         "@1@2@.jpg",
         "-1.jpg",
         " +1.jpg",
+        "a;=1+1;.jpg",
+        "a\t@b\n-c.jpg",
+        "a;./b.jpg",
+        "./a",
+        "007",
+        "3/4",
+        "-1e5",
+        "TRUE",
     ],
 )
 def test_names_stay_text_and_can_be_recovered(name):
@@ -28,8 +37,9 @@ def test_names_stay_text_and_can_be_recovered(name):
     write_matches([(name, [Match(name, 0.5, 0.25, True)])], stream)
     (row,) = csv.DictReader(io.StringIO(stream.getvalue(), newline=""))
     for column in ("query", "place"):
-        assert row[column].strip()[0] not in "=+-@"
-        assert row[column].removeprefix("./") == name
+        for cell in re.split(r"[;\t\r\n]", row[column]):  # As some spreadsheets split it.
+            assert not re.match(r" *[-=+@]|[0-9/]+$|TRUE", cell)
+        assert re.sub(r"(^|[;\t\r\n])\./", r"\1", row[column]) == name  # As in docs/commands.md.
     assert (row["rank"], row["score"], row["accepted"]) == ("1", "0.5000", "true")
 
 

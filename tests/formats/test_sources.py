@@ -8,7 +8,7 @@ from mroi_jax.formats.sources import list_images
 
 @pytest.fixture
 def tree(tmp_path):
-    passed_over = ["notes.txt", "._2.jpg", ".git/1.png"]
+    passed_over = ["notes.txt", "._2.jpg", ".git/1.png", "@eaDir/2.jpg/thumb.jpg", "../x.jpg"]
     for name in ["10.jpg", "2.JPG", "lap10/b.png", "lap2/a.tif", *passed_over]:
         (tmp_path / "walk" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "walk" / name).touch()
@@ -20,13 +20,20 @@ def names(*arguments):
 
 
 def test_folders_are_searched_in_natural_order_and_numbered_by_traverse(tree):
-    (tree / "lap2" / "up").symlink_to(tree)
+    links = {"lap2/up": "..", "above": "..", "self": "self", "alias": "lap2", "gone": "nowhere"}
+    for link, target in (links | {"lap2/on": "../lap10", "lap10/back": "../lap2"}).items():
+        (tree / link).symlink_to(target)
     assert [(image.name, image.frame) for image in list_images(tree)] == [
         ("walk/2.JPG", 2),
         ("walk/10.jpg", 10),
         ("walk/lap2/a.tif", 0),
         ("walk/lap10/b.png", 0),
     ]
+
+
+def test_a_link_to_a_folder_elsewhere_is_followed(tree):
+    (tree / "lap2" / "more").symlink_to(tree / "lap10")
+    assert names(tree / "lap2") == ["lap2/a.tif", "lap2/more/b.png"]
 
 
 @pytest.mark.parametrize("spelling", [".", "./", "../walk/", "lap2/.."])

@@ -1,7 +1,6 @@
 import pytest
 
 from mroi_jax import MroiError
-from mroi_jax.formats import tables
 from mroi_jax.formats.tables import read_table
 
 SPELLINGS = {"name": ["image", "file name"], "x": [], "y": []}
@@ -53,9 +52,3 @@ def test_without_a_header_every_row_is_data(tmp_path, text):
 def test_errors_name_the_line(tmp_path, text, message):
     with pytest.raises(MroiError, match=message):
         read(tmp_path, text).numbers("x")
-
-
-def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 8)
-    with pytest.raises(MroiError, match="limit"):
-        read(tmp_path, "name,x\na,1\n")

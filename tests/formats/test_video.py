@@ -1,3 +1,4 @@
+import fractions
 import threading
 
 import av
@@ -9,6 +10,7 @@ from mroi_jax.formats import video_index
 from mroi_jax.formats.batches import read_batches, read_chosen
 from mroi_jax.formats.image_file import digest_of
 from mroi_jax.formats.sources import SourceOptions, list_images
+from mroi_jax.formats.video import decode_frames
 from tests.formats.clips import FRAMES, RATE, SIZE, number_shown, scene, write_clip
 
 KINDS = [
@@ -164,3 +166,20 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"cafe-title", b"caf\xe9-title"))
     assert b"caf\xe9" in path.read_bytes()
     assert len(list_images(path)) == frames
+
+
+@pytest.mark.parametrize(("turn", "size"), [(None, (48, 96)), ((90,), (96, 48))])
+def test_pixels_that_are_not_square_are_stretched(tmp_path, turn, size):
+    wide = {"sample_aspect_ratio": fractions.Fraction(3, 2)}
+    files = list_images(write_clip(tmp_path / "a.mp4", turn=turn, stamps=[0], settings=wide))
+    (picture,) = decode_frames(files, None)
+    assert picture.pixels_rgb.shape[:2] == picture.source_size == size
+
+
+@pytest.mark.parametrize("is_full_range", [False, True])
+def test_the_range_of_levels_is_the_one_that_the_video_states(tmp_path, is_full_range):
+    """Phones use all of 0 to 255. The clip's grey of 20 is stored as 33 either way."""
+    settings = {"color_range": 1 + is_full_range}
+    files = list_images(write_clip(tmp_path / "a.mp4", stamps=[0], settings=settings))
+    (picture,) = decode_frames(files, None)
+    assert picture.pixels_rgb[24, 32].mean() == pytest.approx(33 if is_full_range else 20, abs=2)

@@ -8,6 +8,7 @@ from jax.experimental import multihost_utils
 
 import mroi_jax as mroi
 from experiments.random_caffe import encode, message
+from mroi_jax.pretrained.caffe_files import read_net
 from tests.caffe_nets import small_net
 
 PROTOTXT = """# The first layers only, with more padding than the model's own.
@@ -87,6 +88,9 @@ def extra_layer(kind, *fields):
         (bytes, PROTOTXT.replace("num_output: 8", "num_output: 9"), "disagrees.*conv1"),
         (bytes, PROTOTXT.replace("size: 11", "size: 7"), r"disagrees.*\(8, 3, 7, 7\)"),
         (bytes, PROTOTXT.replace('name: "conv1"', 'name: "first"'), "first has no weights"),
+        (bytes, PROTOTXT.replace("stride:", "strid:"), "line 4: Caffe has no field strid"),
+        (bytes, PROTOTXT.replace("ion_param", "ion_params"), "no field convolution_params"),
+        (bytes, PROTOTXT.replace("layer {", "layr {"), "line 3: Caffe has no field layr"),
         (bytes, PROTOTXT[:-20], "is not a prototxt"),
     ],
 )
@@ -98,6 +102,12 @@ def test_bad_files_are_named_and_leave_nothing(tmp_path, change, prototxt, error
             tmp_path / "model", tmp_path / "out", prototxt=prototxt and tmp_path / "text"
         )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "text"]
+
+
+def test_every_field_of_the_published_prototxts_is_known(models):
+    paths = list(models.glob("*/*.prototxt"))
+    assert paths
+    assert all(read_net(path, is_text=True)[0].layer for path in paths)
 
 
 def test_a_real_model_with_an_unsupported_layer(models):
