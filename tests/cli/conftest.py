@@ -14,6 +14,7 @@ def mroi(capsys, tmp_path, monkeypatch):
         except SystemExit as exit:
             status = exit.code
         output, messages = capsys.readouterr()
-        return status, output, messages.splitlines()
+        # test_process.py checks the closing line, which names the device.
+        return status, output, [x for x in messages.splitlines() if not x.startswith("Ran on ")]
 
     return run
