@@ -108,15 +108,17 @@ def server():
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(200)
-            self.send_header("Content-Length", len(server.content))
+            # Older clients of the hub resume.
+            self.start = int(self.headers.get("Range", "0").removeprefix("bytes=").split("-")[0])
+            self.send_response(206 if self.start else 200)
+            self.send_header("Content-Length", len(server.content) - self.start)
             self.send_header("X-Repo-Commit", COMMIT)
             self.send_header("ETag", "tag")
             self.end_headers()
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(server.content[: len(server.content) - server.lost])
+            self.wfile.write(server.content[self.start : len(server.content) - server.lost])
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.content, server.lost = CONTENT, 0
