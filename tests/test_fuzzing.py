@@ -86,15 +86,15 @@ def tiny_model(tmp_path, version=2):
 @pytest.mark.parametrize("version", range(3))
 def test_caffemodels(tmp_path, version):
     model = tiny_model(tmp_path, version)
-    fuzz(model, lambda: read_caffe(model).digest())
+    fuzz(model, lambda: read_caffe(model).digest)
 
 
 def test_a_prototxt_and_a_mean(tmp_path):
     model, text, mean = tiny_model(tmp_path), tmp_path / "net.prototxt", tmp_path / "mean"
     text.write_text(PROTOTXT)
-    fuzz(text, lambda: read_caffe(model, text).digest())
+    fuzz(text, lambda: read_caffe(model, text).digest)
     mean.write_bytes(message((1, 1), (2, 3), (3, 1), (4, 1), (5, np.ones(3, "f4").tobytes())))
-    fuzz(mean, lambda: read_caffe(model, mean=mean).digest())
+    fuzz(mean, lambda: read_caffe(model, mean=mean).digest)
 
 
 @pytest.mark.parametrize("part", range(3))

@@ -82,7 +82,7 @@ def main() -> None:
     flags.override_value(logging.VERBOSITY, logging.ERROR)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     app.run(_run_and_leave, flags_parser=parse)
 
 

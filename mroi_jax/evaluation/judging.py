@@ -60,6 +60,8 @@ def evaluate(
         ground_truth=ground_truth,
     )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
+    copies = copies_in_map(queries, known)
+    del known  # A million places take half a gigabyte, and the search is about to need its own.
     top_k = min(needed, shortlist_length(places.extractor.recipe) if sequence else MOST_MATCHES)
     answers = places.query(
         queries,
@@ -70,7 +72,7 @@ def evaluate(
         progress=progress,
     )
     watched = watch(queries, answers) if watch else answers
-    result = judge_answers(watched, truth, copies=copies_in_map(queries, known))
+    result = judge_answers(watched, truth, copies=copies)
     notes = list(result.notes)
     if top_k < needed:
         notes.append(f"Only {top_k} matches a query were judged, so ignored ones may hide others")

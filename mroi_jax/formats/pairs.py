@@ -16,7 +16,7 @@ from mroi_jax.formats.names import split_frame_name
 from mroi_jax.formats.video import cut_offs, decode_frames
 
 # Neither reader knows quotes: both split at spaces, and COLMAP takes "#" for a comment.
-_UNWRITABLE = re.compile(r"^#|\s")
+_UNWRITABLE = re.compile(r"^#|\s|[\udc80-\udcff]")  # The last stand for bytes outside UTF-8.
 _NAMES_SHOWN = 3
 _JPEG_QUALITY = 95
 
@@ -48,7 +48,7 @@ def check_pair_names(names: Iterable[str], *, frames_as_images: bool = False) ->
     if bad := list(filter(_UNWRITABLE.search, written)):
         more = f" and {len(bad) - _NAMES_SHOWN} more" if len(bad) > _NAMES_SHOWN else ""
         raise MroiError(
-            "a pair list cannot hold names with a space or a leading #: "
+            "a pair list cannot hold names with a space, a leading # or bytes outside UTF-8: "
             f"{', '.join(map(repr, bad[:_NAMES_SHOWN]))}{more}; rename them, or write CSV instead"
         )
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.formats.positions import Position, to_metres
@@ -27,24 +29,22 @@ class Radius(GroundTruth):
 
         if not 0 <= metres < math.inf:
             raise MroiError(f"the radius is {metres:g}; pass 0 or more metres")
-        known_queries, known_places = _known(queries, "query"), _known(places, "place in the map")
-        points = to_metres([*known_queries.values(), *known_places.values()])
-        query_points, place_points = points[: len(known_queries)], points[len(known_queries) :]
-        self._queries = dict(zip(known_queries, query_points.tolist(), strict=True))
-        self._places = dict(zip(known_places, place_points.tolist(), strict=True))
+        self._queries, self._places = _rows(queries, "query"), _rows(places, "place in the map")
+        known = [x for x in (*queries.values(), *places.values()) if x is not None]
+        self._query_points, self._place_points = np.split(to_metres(known), [len(self._queries)])
         self._metres = metres
-        distances, nearest = KDTree(place_points).query(query_points)
-        names = list(known_places)
-        self._nearest = dict(zip(known_queries, (names[row] for row in nearest), strict=True))
-        if not any(map(self.has_positive, known_queries)):
+        distances, nearest = KDTree(self._place_points).query(self._query_points)
+        names = list(self._places)
+        self._nearest = dict(zip(self._queries, (names[row] for row in nearest), strict=True))
+        if not any(map(self.has_positive, self._queries)):
             raise MroiError(
                 f"no query is within {metres:g} m of a place (the nearest is "
                 f"{distances.min():,.1f} m away); check the positions, or pass a larger --radius"
             )
 
         self.rule = f"a place is right within {metres:g} m of the query"
-        self.unjudged = dict.fromkeys(name for name in queries if name not in known_queries)
-        ignored = [name for name in places if name not in known_places]
+        self.unjudged = dict.fromkeys(name for name in queries if name not in self._queries)
+        ignored = [name for name in places if name not in self._places]
         self.most_ignored = len(ignored)
         self.notes = [
             *note_on("Queries without a position, left out of every figure", self.unjudged),
@@ -54,7 +54,8 @@ class Radius(GroundTruth):
     def judge(self, query: str, place: str) -> Verdict:
         if query not in self._queries or place not in self._places:
             return Verdict.IGNORED
-        distance = math.dist(self._queries[query], self._places[place])
+        ends = self._query_points[self._queries[query]], self._place_points[self._places[place]]
+        distance = math.dist(*ends)
         return Verdict.RIGHT if distance <= self._metres + _ROUNDING else Verdict.WRONG
 
     def right_place(self, query: str) -> str | None:
@@ -62,8 +63,10 @@ class Radius(GroundTruth):
         return nearest if nearest and self.judge(query, nearest) is Verdict.RIGHT else None
 
 
-def _known(positions: Mapping[str, Position | None], noun: str) -> dict[str, Position]:
-    known = {name: position for name, position in positions.items() if position is not None}
+def _rows(positions: Mapping[str, Position | None], noun: str) -> dict[str, int]:
+    """Numbers those that have a position."""
+    names = (name for name, position in positions.items() if position is not None)
+    known = {name: row for row, name in enumerate(names)}
     if not known:
         raise MroiError(
             f"no {noun} has a position to measure a radius from; "
