@@ -1,9 +1,12 @@
 """Translates Caffe's layer messages into our graph, and refuses what we would get wrong."""
 
+import math
 from typing import Any
 
 from mroi_jax.errors import MroiError
 from mroi_jax.networks.caffe_graph import INPUT, Layer
+
+MAX_WINDOW = 256  # For a kernel, a stride, a padding or a dilation. Networks use 11 or so.
 
 _TRAINING_ONLY = ("loss", "accuracy", "silence", "hdf5output")
 
@@ -25,6 +28,7 @@ def translate(net: Any) -> list[tuple[Layer, Any]]:
             producers |= dict.fromkeys(message.top, source)
             continue
         settings = _settings(kind, message)
+        _check_numbers(message.name, settings)
         if source is None or len(message.top) != 1:
             raise MroiError(f"layer {message.name} must read an earlier layer and have one output")
         if message.name in names:
@@ -97,6 +101,15 @@ def _settings(kind: str, message: Any) -> dict[str, Any]:
             return {"kind": "identity"}
     require(kind in ("softmax", "flatten"), f"type {message.type}")
     return {"kind": kind}
+
+
+def _check_numbers(name: str, settings: dict[str, Any]) -> None:
+    """A few damaged bytes could otherwise ask for terabytes, or make every value NaN."""
+    for setting, value in settings.items():
+        for number in value if isinstance(value, tuple) else [value]:
+            is_vast = isinstance(number, int) and number > MAX_WINDOW
+            if is_vast or (isinstance(number, float) and not math.isfinite(number)):
+                raise MroiError(f"layer {name} has a {setting} of {number}; check the file")
 
 
 def _window(name: str, param: Any) -> dict[str, tuple[int, int]]:

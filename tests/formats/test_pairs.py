@@ -15,7 +15,9 @@ def test_pairs_are_written_once_and_never_with_themselves():
     assert stream.getvalue() == "a b\nb a\n"
 
 
-@pytest.mark.parametrize("name", ["a b.jpg", "#1.jpg", "a\tb.jpg", "a\xa0b.jpg", "clip.mp4#1"])
+@pytest.mark.parametrize(
+    "name", ["a b.jpg", "#1.jpg", "a\tb.jpg", "a\xa0b.jpg", "\udce9.jpg", "clip.mp4#1"]
+)
 def test_names_that_a_list_cannot_hold(name):
     with pytest.raises(MroiError, match=r"cannot hold|video frame"):
         check_pair_names(["day/#1.jpg", name])

@@ -91,6 +91,7 @@ def extra_layer(kind, *fields):
         (bytes, PROTOTXT.replace("stride:", "strid:"), "line 4: Caffe has no field strid"),
         (bytes, PROTOTXT.replace("ion_param", "ion_params"), "no field convolution_params"),
         (bytes, PROTOTXT.replace("layer {", "layr {"), "line 3: Caffe has no field layr"),
+        (bytes, PROTOTXT.replace("pad: 5", "pad: 500000"), "conv1 has a pad of 500000"),
         (bytes, PROTOTXT[:-20], "is not a prototxt"),
     ],
 )
