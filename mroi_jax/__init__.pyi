@@ -32,12 +32,15 @@ from .kernels.whitening import whiten
 from .kernels.windows import agreement_score, window_agreement
 from .mapping.adding import Added
 from .mapping.building import build_map
+from .mapping.checking import check_map
 from .mapping.device_map import DeviceMap
 from .mapping.loops import LoopDetector
+from .mapping.merging import merge_maps
 from .mapping.place_map import PlaceMap
 from .mapping.ranking import Ranking, localize_frames, rank_places
+from .mapping.removing import remove_places
+from .mapping.rows import Place
 from .mapping.sequence import SequenceLocalizer
-from .mapping.store import Place
 from .networks.scenes import SceneClassifier
 from .pretrained.bing import Bing
 from .pretrained.caffe import convert_caffe, load_caffe_model
@@ -79,6 +82,7 @@ __all__ = [
     "Verdict",
     "agreement_score",
     "build_map",
+    "check_map",
     "choose_ground_truth",
     "convert_caffe",
     "evaluate",
@@ -93,6 +97,7 @@ __all__ = [
     "load_extractor",
     "load_scene_classifier",
     "localize_frames",
+    "merge_maps",
     "mutual_nearest",
     "pack_signs",
     "precision_recall",
@@ -100,6 +105,7 @@ __all__ = [
     "rank_places",
     "ratio_test",
     "recall_at",
+    "remove_places",
     "reporting",
     "resize_area",
     "roi_max_pool",

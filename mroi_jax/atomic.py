@@ -1,30 +1,53 @@
-"""Replaces a file only once its successor is whole."""
+"""Replaces a file only once its successor is whole, and lets one program at a time do so."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
 
+_WAIT_SECONDS = 60
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a new file to write, which takes the place of `path` unless the block fails."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    """Yields a new file to write, which takes the place of `path` unless the block fails.
+
+    The draft always has the same name, so the next run clears away what a killed one left.
+    """
+    draft = _hidden(path, "draft")
+    with locked(path, "lock", _WAIT_SECONDS):
+        try:
+            draft.unlink(missing_ok=True)
+            draft.touch(exist_ok=False)
+            yield draft
+            replace_file(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path, ending: str, wait_seconds: float = 0) -> Iterator[None]:
+    """Holds a lock on a hidden file beside `path`. It ends with the block, or with the process."""
+    from filelock import FileLock, Timeout
+
+    lock = _hidden(path, ending)
     try:
-        draft.write_bytes(b"")
+        lock.parent.stat()  # FileLock would make a folder that is missing.
+        held = FileLock(lock).acquire(wait_seconds)
+    except Timeout as error:
+        raise MroiError(f"another program is writing {path}; wait until it has finished") from error
     except OSError as error:
         raise MroiError(
             f"cannot write {path} ({error.strerror}); choose a folder that exists and is writable"
         ) from error
-    try:
-        yield draft
-        replace_file(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with held:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # A waiting FileLock notices, and makes another.
+                lock.unlink()
 
 
 def replace_file(new: Path, old: Path) -> None:
@@ -32,3 +55,8 @@ def replace_file(new: Path, old: Path) -> None:
     if old.exists():
         shutil.copymode(old, new)
     new.replace(old.resolve())
+
+
+def _hidden(path: Path, ending: str) -> Path:
+    target = path.resolve()
+    return target.with_name(f".{target.name}.{ending}")

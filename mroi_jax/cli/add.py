@@ -37,9 +37,13 @@ def report_added(path: Path, result: Added) -> None:
     if devices.is_silent():
         return
     skipped = f" and skipped {result.skipped:,} already there" if result.skipped else ""
+    report_contents(f"Added {counted(result.added, 'place')}{skipped}", path)
+    if result.moved:
+        say(f"Gave {counted(result.moved, 'place')} a new position.")
+
+
+def report_contents(change: str, path: Path) -> None:
     with contextlib.closing(Store(path)) as store:
-        say(f"Added {counted(result.added, 'place')}{skipped}. {path} now holds {store.count():,}:")
+        say(f"{change}. {path} now holds {store.count():,}:")
         for line in traverse_lines(store.traverses()):
             say(line)
-        if result.moved:
-            say(f"Gave {counted(result.moved, 'place')} a new position.")

@@ -1,7 +1,10 @@
 """Make a map from images."""
 
 import argparse
+import functools
 import re
+import shutil
+from pathlib import Path
 from typing import get_args
 
 from mroi_jax.cli import arguments as shared
@@ -16,6 +19,7 @@ from mroi_jax.mapping.building import build_map
 _CHANGE_SCORES = ("layers", "bits", "image_size", "landmarks", "regions")
 _SETTINGS = (*_CHANGE_SCORES, "hyperplanes")
 _SCENE_SETTINGS = ("scene_threshold", "scene_search")
+_LONG_BUILD = 100  # Places.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         overwrite=arguments.overwrite,
         devices=devices.several(),
         on_unreadable=left_out,
+        on_estimate=functools.partial(_say_size, arguments.map),
         progress=True,
         **shared.source_options(arguments),
     )
@@ -61,6 +66,13 @@ def run(arguments: argparse.Namespace) -> int:
     if any(changed.get(x, getattr(preset, x)) != getattr(preset, x) for x in _CHANGE_SCORES):
         say(f"`accepted` was fitted to {preset.name}'s own settings; check it with `mroi eval`.")
     return left_out.exit_status
+
+
+def _say_size(path: Path, places: int, size: int) -> None:
+    if places >= _LONG_BUILD:
+        free = shutil.disk_usage(path.resolve().parent).free
+        lack = f", but its disk has only {free / 1e6:,.1f} MB free" if size > free else ""
+        say(f"{places:,} places will make a map of about {size / 1e6:,.1f} MB{lack}.")
 
 
 def _layers(text: str) -> tuple[str, ...]:

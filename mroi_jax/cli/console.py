@@ -10,8 +10,12 @@ from mroi_jax.errors import UnreadableImageError
 
 def say(message: str) -> None:
     """Prints one line, above any progress bar, whatever characters a file name holds."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    tqdm.write(line, file=sys.stderr)
+    tqdm.write(printable(message), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that would break a line or command a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -22,6 +22,8 @@ _COMMANDS = {
     "demo": "demo",
     "build": "build",
     "add": "add",
+    "remove": "remove",
+    "merge": "merge",
     "query": "query",
     "eval": "evaluate",
     "loops": "loops",

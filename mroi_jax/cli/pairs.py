@@ -19,7 +19,7 @@ from mroi_jax.formats.sources import list_images
 from mroi_jax.mapping.database import looks_like_map
 from mroi_jax.mapping.pairing import image_pairs, neighbours_in_time
 from mroi_jax.mapping.place_map import PlaceMap
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 _VIDEO_NEIGHBOURS = 5
 

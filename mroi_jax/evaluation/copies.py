@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.formats.image_file import ImageFile, digest_of
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 
 def copies_in_map(queries: Sequence[ImageFile], places: Sequence[Place]) -> dict[str, str]:

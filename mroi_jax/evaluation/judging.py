@@ -51,7 +51,7 @@ def evaluate(
     unthinned = list_images(sources) if ground_truth and options else None
     options.setdefault("read_exif", tolerance is None and ground_truth is None)
     queries = list_images(sources, options=SourceOptions(**options))
-    known = places.places()
+    known = places.places(by_traverse=True)
     truth = choose_ground_truth(
         queries=unthinned or queries,
         places=known,

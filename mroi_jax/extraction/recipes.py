@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+from numbers import Integral
 from typing import Literal, Self, get_args
 
 from mroi_jax.errors import MroiError
@@ -21,6 +22,15 @@ SceneSearch = Literal["likely", "top"]
 MAX_REGIONS = 1600
 MAX_DIMENSIONS = 8192
 _GLOBAL_BITS_A_CELL = 256
+# A map may come from a stranger, so every setting that sizes an array has a limit.
+_COUNTS = {
+    "shortlist": 4096,
+    "crop_side": 1024,
+    "crops_at_once": MAX_REGIONS,
+    "seqslam_frames": 1000,
+}
+_MOST_SIZES = 16
+_MOST_GLOBAL_CELLS = 256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -96,19 +106,33 @@ class Recipe:
                 raise MroiError(f"{field} must be one of {', '.join(choices)}")
         if not self.layers or len(set(self.layers)) < len(self.layers):
             raise MroiError(f"layers must name one or more layers, each once: {self.layers}")
-        counts = (
-            self.shortlist,
-            self.crop_side,
-            self.crops_at_once,
-            self.seqslam_frames,
-            *(side for grid in self.global_grids for side in grid),
-        )
-        if any(count is not None and count < 1 for count in counts):
-            raise MroiError("shortlist, global_grids and other counts must be at least 1")
+        self._check_numbers()
         if not 0 <= self.scene_threshold < 1:
             raise MroiError(f"scene_threshold must be from 0 to below 1: {self.scene_threshold}")
         self._check_code()
         self._check_regions()
+
+    def _check_numbers(self) -> None:
+        sides = [side for size in (*self.sizes, *self.global_grids) for side in size]
+        optional = (self.bits, self.floats, self.shortlist, self.crop_side, self.seqslam_frames)
+        whole = [*sides, self.landmarks, self.crops_at_once, self.seed, self.lag_penalty]
+        whole += [number for number in optional if number is not None]
+        if not all(isinstance(number, Integral) and 0 <= number < 2**32 for number in whole):
+            raise MroiError("sizes, counts and the seed must be whole numbers from 0 to 2**32 - 1")
+        if not all(isinstance(text, str) for text in (self.name, *self.layers)):
+            raise MroiError("a recipe's name and layers must be text")
+        for field, most in _COUNTS.items():
+            if (count := getattr(self, field)) is not None and not 1 <= count <= most:
+                raise MroiError(f"{field} must be at least 1 and at most {most}, not {count}")
+        cells = [rows * columns for rows, columns in self.global_grids]
+        if not min(cells, default=0) or sum(cells) > _MOST_GLOBAL_CELLS:
+            raise MroiError(
+                f"global_grids must be at least 1 by 1, with at most {_MOST_GLOBAL_CELLS} cells"
+            )
+        if len(self.sizes) > _MOST_SIZES:
+            raise MroiError(f"a recipe has at most {_MOST_SIZES} sizes, not {len(self.sizes)}")
+        if not 0 <= self.repeat_share <= 1:
+            raise MroiError(f"repeat_share must be from 0 to 1: {self.repeat_share}")
 
     def _check_code(self) -> None:
         is_whole = self.regions == "whole"
@@ -204,4 +228,5 @@ class Recipe:
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = dict(json.loads(text))
-        return cls(calibration=Calibration(**fields.pop("calibration", {})), **fields)
+        constants = {name: float(x) for name, x in dict(fields.pop("calibration", {})).items()}
+        return cls(calibration=Calibration(**constants), **fields)

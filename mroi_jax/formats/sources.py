@@ -49,7 +49,7 @@ def list_images(
         files = thin(place_files(files, options), options)
     if not prefix:
         return files
-    return [dataclasses.replace(file, name=_name(prefix, file.name)) for file in files]
+    return [dataclasses.replace(file, name=joined_name(prefix, file.name)) for file in files]
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -68,7 +68,7 @@ def _list_source(source: Source) -> list[ImageFile]:
     # A link keeps the name that the user typed, but ".." must be followed as the system does it.
     path = Path(source).resolve() if ".." in Path(source).parts else Path(source).absolute()
     if not path.is_dir():
-        name = _name(path.name)
+        name = joined_name(path.name)
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return _list_video(path, name)
         return [ImageFile(path, name, None, utm_position(path.name))]
@@ -78,7 +78,7 @@ def _list_source(source: Source) -> list[ImageFile]:
         for name, paths in folders
         for video in paths
         if video.suffix.lower() in VIDEO_SUFFIXES
-        for frame in _list_video(video, _name(name, video.name))
+        for frame in _list_video(video, joined_name(name, video.name))
     ]
     if not files:
         raise MroiError(
@@ -91,7 +91,7 @@ def _list_folder(name: str, paths: list[Path]) -> Iterator[ImageFile]:
     images = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     for image, frame in zip(images, _frames(images), strict=True):
         position = utm_position(image.name)  # Such names sort by easting, which is no route.
-        yield ImageFile(image, _name(name, image.name), None if position else frame, position)
+        yield ImageFile(image, joined_name(name, image.name), None if position else frame, position)
 
 
 def _list_video(path: Path, name: str) -> list[ImageFile]:
@@ -103,7 +103,7 @@ def _list_video(path: Path, name: str) -> list[ImageFile]:
     ]
 
 
-def _name(*pieces: str) -> str:
+def joined_name(*pieces: str) -> str:
     parts = [part for part in "/".join(pieces).split("/") if part not in ("", ".")]
     return os.fsencode("/".join(parts)).decode(errors="backslashreplace")
 

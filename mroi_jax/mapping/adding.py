@@ -15,8 +15,9 @@ from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import ImageFile, digest_of
 from mroi_jax.mapping.processes import gather_facts
+from mroi_jax.mapping.rows import Place, name_clash
 from mroi_jax.mapping.sharing import check_alike, describe_together
-from mroi_jax.mapping.store import Place, Store, name_clash
+from mroi_jax.mapping.store import Store
 
 _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
 

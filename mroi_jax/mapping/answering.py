@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -19,7 +20,7 @@ from mroi_jax.formats.results import Match
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.describing import Described, one_by_one
 from mroi_jax.mapping.following import Follower
-from mroi_jax.mapping.processes import spans_processes
+from mroi_jax.mapping.processes import least_of, spans_processes
 from mroi_jax.mapping.ranking import Ranking, accept_best, localize_frames, rank_places
 from mroi_jax.mapping.resident import Resident
 from mroi_jax.mapping.route import Route
@@ -29,32 +30,71 @@ from mroi_jax.mapping.shortlist import shortlist_length
 from mroi_jax.mapping.store import Store
 
 Answer = tuple[str, list[Match]]
+Result = TypeVar("Result")
+
+
+class View:
+    """All that is kept of a map by place id. It takes in new places, but a removal voids it."""
+
+    def __init__(self, store: Store, mesh: Mesh | None) -> None:
+        self.removals = store.removals()
+        self.search, self.resident = Search(store, mesh=mesh), Resident(store, mesh)
+        self._store, self._route = store, Route.of_one_walk(0)
+
+    def route(self) -> Route:
+        if len(self._route) < self._store.count():
+            self._route = self._route.grown(self._store)
+        return self._route
 
 
 class Answerer:
     """`least` is the confidence from which a best match is accepted."""
 
     def __init__(self, store: Store, mesh: Mesh | None = None) -> None:
-        self.search = Search(store, mesh=mesh)
-        self._resident, self._mesh = Resident(store, mesh), mesh
-        self._store, self._recipe = store, store.header.recipe
-        self._route = Route.of_one_walk(0)
+        self._store, self._recipe, self._mesh = store, store.header.recipe, mesh
+        self._view = View(store, mesh)
+
+    @property
+    def comparisons(self) -> int:
+        return self._view.search.comparisons
+
+    def steadily(self, work: Callable[[View], Result]) -> Result:
+        """Repeats `work` until no place was removed before it ended, so that its ids were right.
+
+        A lock in its place would hold writers up for a whole search, and could leave the processes
+        of a mesh waiting for each other.
+        """
+        while True:
+            view = self._view
+            try:
+                result = work(view)
+            except (IndexError, ValueError):  # Void ids may lie outside a route.
+                if self._store.removals() == view.removals:
+                    raise
+            if self._holds(view):
+                return result
 
     def alone(
         self, extractor: Extractor, frame: np.ndarray, top_k: int, least: float
     ) -> list[Match]:
         """A resized frame goes through one program, if the map is on the extractor's devices."""
-        self._resident.expect(math.inf)  # More frames will follow.
-        ranking = None
-        if not spans_processes(self._mesh):
-            localize = functools.partial(localize_frames, extractor, images_rgb=frame[None])
-            ranking = self._on_devices(localize, top_k, least, real=1)
-        if ranking is None:
-            query = encode(extractor, [frame], alone=True)
-            if self._recipe.seqslam_frames:
-                return next(self.in_sequence([query], top_k, least))
-            ranking = self._rank(query, top_k, least, real=1)
-        return matches_of(self._store, ranking, 0, top_k)
+
+        def query() -> Features:
+            return encode(extractor, [frame], alone=True)
+
+        def answer(view: View) -> list[Match]:
+            ranking = None
+            if not spans_processes(self._mesh):
+                localize = functools.partial(localize_frames, extractor, images_rgb=frame[None])
+                ranking = _on_devices(view, localize, top_k, least, real=1)
+            if ranking is None:
+                return self._answer(query(), top_k, least, 1, view)[0]
+            return matches_of(self._store, ranking, 0, top_k)
+
+        if self._recipe.seqslam_frames:
+            return next(self.in_sequence([query()], top_k, least))
+        self._view.resident.expect(math.inf)  # More frames will follow.
+        return self.steadily(answer)
 
     def each_alone(
         self, batches: Iterable[Described], top_k: int, least: float, queries: int
@@ -62,11 +102,10 @@ class Answerer:
         if self._recipe.seqslam_frames:  # It has no answer for a frame alone.
             yield from self.by_traverse(batches, top_k, least)
             return
-        self._resident.expect(queries)
+        self._view.resident.expect(queries)
         for batch, features in batches:
-            ranking = self._rank(features, top_k, least, real=len(batch))
-            for row, (file, _) in enumerate(batch):
-                yield file.name, matches_of(self._store, ranking, row, top_k)
+            answer = functools.partial(self._answer, features, top_k, least, len(batch))
+            yield from zip((file.name for file, _ in batch), self.steadily(answer), strict=True)
 
     def by_traverse(
         self, batches: Iterable[Described], top_k: int, least: float
@@ -80,57 +119,88 @@ class Answerer:
         """Refuses a map that has no route to follow."""
         if self._recipe.seqslam_frames:
             raise MroiError("seqslam has sequences of its own, in `query`; leave out --sequence")
-        route = self.route()
+        route = self.steadily(View.route)
         if len(route) < 2 or route.traverses[-1] == len(route):
             raise MroiError(
                 "a sequence needs a map of frames in order; build it from a video or a folder "
                 "without @utm@ names, or leave out --sequence"
             )
 
-    def follow(self, follower: Follower, query: Features, top_k: int, least: float) -> list[Match]:
-        shortlist_length(self._recipe, top_k)  # Refuses a top_k under 1.
-        return matches_of(
-            self._store, follower.rank(self.route(), self._for_the_mesh(query), least), 0, top_k
-        )
+    def follower(self, least: float) -> Callable[[Features, int], list[Match]]:
+        """Takes each next frame of one camera, and `top_k`. A removal makes it start afresh."""
+        follower_in = functools.lru_cache(1)(lambda view: Follower(self._recipe, view.search))
 
-    def route(self) -> Route:
-        if len(self._route) != self._store.count():
-            self._route = self._route.grown(self._store)
-        return self._route
+        def follow(query: Features, top_k: int, view: View) -> list[Match]:
+            shortlist_length(self._recipe, top_k)  # Refuses a top_k under 1.
+            route = view.route()
+            if not least_of(self._mesh, len(route)):
+                return []
+            ranking = follower_in(view).rank(route, self._for_the_mesh(query), least)
+            return matches_of(self._store, ranking, 0, top_k)
+
+        return lambda query, top_k: self.steadily(functools.partial(follow, query, top_k))
 
     def in_sequence(
         self, queries: Iterable[Features], top_k: int, least: float
     ) -> Iterator[list[Match]]:
-        if not self._recipe.seqslam_frames:
-            follower = Follower(self._recipe, self.search)
-            return (self.follow(follower, query, top_k, least) for query in queries)
-        route = self.route()
-        length = shortlist_length(self._recipe, min(top_k, max(len(route), 1)))
-        rows = (self.search.scores(query, len(route)) for query in queries)
-        rankings = seqslam_rankings(self._recipe, route, rows, length, least)
-        return (matches_of(self._store, ranking, 0, top_k) for ranking in rankings)
+        if self._recipe.seqslam_frames:
+            return self._by_seqslam(queries, top_k, least)
+        return map(self.follower(least), queries, itertools.repeat(top_k))
 
-    def _rank(self, queries: Features, top_k: int, least: float, real: int) -> Ranking:
+    def _by_seqslam(
+        self, queries: Iterable[Features], top_k: int, least: float
+    ) -> Iterator[list[Match]]:
+        """After a removal, it starts again from the first frame that has no answer yet."""
+        while True:
+            view, route = self.steadily(lambda view: (view, view.route()))
+            ahead, queries = itertools.tee(queries)
+            length = shortlist_length(self._recipe, min(top_k, max(len(route), 1)))
+            rows = map(view.search.scores, ahead, itertools.repeat(len(route)))
+            for ranking in seqslam_rankings(self._recipe, route, rows, length, least):
+                matches = matches_of(self._store, ranking, 0, top_k)
+                if not self._holds(view):
+                    break
+                next(queries)
+                yield matches
+            else:
+                return
+
+    def _answer(
+        self, queries: Features, top_k: int, least: float, real: int, view: View
+    ) -> list[list[Match]]:
         queries = self._for_the_mesh(queries)
         rank = functools.partial(rank_places, self._recipe, queries=queries)
-        ranking = self._on_devices(rank, top_k, least, real)
-        return self.search.rank(queries, top_k, least, real) if ranking is None else ranking
+        ranking = _on_devices(view, rank, top_k, least, real)
+        if ranking is None:
+            ranking = view.search.rank(queries, top_k, least, real)
+        return [matches_of(self._store, ranking, row, top_k) for row in range(real)]
+
+    def _holds(self, view: View) -> bool:
+        """Whether every process finds its view still valid. If not, all take a new one."""
+        if least_of(self._mesh, self._store.removals() == view.removals):
+            return True
+        if self._view is view:  # Or another thread has been here.
+            self._view = View(self._store, self._mesh)
+            self._view.search.comparisons = view.search.comparisons
+            self._view.resident.expect(view.resident.expected)
+        return False
 
     def _for_the_mesh(self, queries: Features) -> Features:
         """A program that spans processes cannot take arrays that are tied to the devices of one."""
         return jax.device_get(queries) if spans_processes(self._mesh) else queries
 
-    def _on_devices(
-        self, rank: Callable[..., Ranking], top_k: int, least: float, real: int
-    ) -> Ranking | None:
-        """What `rank` makes of the whole map, or None if it is not kept on the devices."""
-        with self._resident.current() as places:
-            if places is None:
-                return None
-            ranking = jax.device_get(rank(places=places, top_k=min(top_k, places.landmarks.images)))
-        self.search.comparisons += real * len(self._resident)
-        # Decided here, so that another rate of false accepts compiles nothing.
-        return ranking._replace(accepted=accept_best(ranking.scores, ranking.confidence, least))
+
+def _on_devices(
+    view: View, rank: Callable[..., Ranking], top_k: int, least: float, real: int
+) -> Ranking | None:
+    """What `rank` makes of the whole map, or None if it is not kept on the devices."""
+    with view.resident.current() as places:
+        if places is None:
+            return None
+        ranking = jax.device_get(rank(places=places, top_k=min(top_k, places.landmarks.images)))
+    view.search.comparisons += real * len(view.resident)
+    # Decided here, so that another rate of false accepts compiles nothing.
+    return ranking._replace(accepted=accept_best(ranking.scores, ranking.confidence, least))
 
 
 def matches_of(store: Store, ranking: Ranking, row: int, top_k: int) -> list[Match]:

@@ -1,9 +1,8 @@
-"""Builds a map so that an interruption loses neither the work done nor an older map."""
+"""Builds a map from images."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,11 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import digest_of
 from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.sources import ImageFile, Sources, list_images
+from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.kernels.sharding import mesh_of
-from mroi_jax.mapping.adding import Added, Hashed, add_files, help_to_add, new_files
-from mroi_jax.mapping.database import check_target, create_database, move_database
-from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.adding import Added, add_files, help_to_add, new_files
+from mroi_jax.mapping.drafts import check_draft_target, drafting
+from mroi_jax.mapping.layout import Header, bytes_a_place, command_digest
 from mroi_jax.mapping.processes import leads
 from mroi_jax.mapping.sharing import spread
 from mroi_jax.mapping.store import Store
@@ -34,6 +33,7 @@ def build_map(
     overwrite: bool = False,
     devices: Sequence[Any] | None = None,
     on_unreadable: OnUnreadable | None = None,
+    on_estimate: Callable[[int, int], object] | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Added:
@@ -42,37 +42,33 @@ def build_map(
     The map is marked unfinished until the end. With `overwrite`, it is built beside the old one,
     as `PATH.partial`, and takes its place only then. `devices` share the work; of their
     processes, each makes this call and the first writes. `options` are those of `SourceOptions`.
+    Before the work starts, `on_estimate` gets the number of places and about how many bytes the
+    map will take.
     """
     path = Path(path)
     files = list_images(sources, options=SourceOptions(**options))
     hashed = functools.cache(digest_of)
-    new_files(files, {}, hashed)  # Refuses clashing names before any file is made.
+    places = len(new_files(files, {}, hashed)[0])  # Refuses clashing names before any file is made.
+    command = command_digest((file.path, file.name, file.position) for file in files)
     is_writer = devices is None or leads(mesh_of(devices))
-    if is_writer and not _is_unfinished(path):
-        check_target(path, overwrite=overwrite)
+    if is_writer:
+        check_draft_target(path, command, overwrite=overwrite)
     extractor = load_extractor(
         recipe, weights=weights, bing_model=bing_model, scene_classifier=scene_classifier
     )
     extractor, mesh = spread(extractor, devices)
     if not is_writer:
         return help_to_add(extractor, files, mesh)
-    header = Header.of(extractor)
 
-    draft = path
-    resumes = _resumes(draft, header, files, hashed)
-    if path.exists() and not resumes:
-        if not overwrite:
-            raise MroiError(
-                f"{path} is an unfinished build of other images or settings; "
-                "repeat that command, or start again with --overwrite"
-            )
-        draft = Path(f"{path.resolve()}.partial")
-        resumes = _resumes(draft, header, files, hashed)
-        check_target(draft, overwrite=_is_unfinished(draft))
-    if not resumes:
-        create_database(draft, header, finished=False)
+    def fits(store: Store) -> bool:
+        known = store.digests(file.name for file in files)
+        new_files(files, known, hashed)  # Raises if an image has changed since.
+        return len(known) == store.count()
 
-    with contextlib.closing(Store(draft)) as store:
+    with drafting(path, Header.of(extractor), command, fits, overwrite=overwrite) as store:
+        if on_estimate:
+            to_come = (places - store.count()) * bytes_a_place(extractor.recipe)
+            on_estimate(places, store.path.stat().st_size + to_come)
         result = add_files(
             store,
             extractor,
@@ -83,29 +79,10 @@ def build_map(
             hashed=hashed,
             mesh=mesh,
         )
-        is_empty = store.count() == 0
-    if is_empty:
-        draft.unlink()
-        raise MroiError("none of the images could be read, so no map was made; check the sources")
-    if draft != path:
-        move_database(draft, path)
-    with contextlib.closing(Store(path)) as store:
-        store.mark_finished()
+        if not store.count():
+            store.close()
+            store.path.unlink()
+            raise MroiError(
+                "none of the images could be read, so no map was made; check the sources"
+            )
     return result
-
-
-def _is_unfinished(path: Path) -> bool:
-    with contextlib.suppress(MroiError), contextlib.closing(Store(path)) as store:
-        return not store.is_finished()
-    return False
-
-
-def _resumes(path: Path, header: Header, files: Sequence[ImageFile], hashed: Hashed) -> bool:
-    """Whether `path` is an unfinished map, all of whose places this build would make too."""
-    if not _is_unfinished(path):
-        return False
-    with contextlib.suppress(MroiError), contextlib.closing(Store(path)) as store:
-        known = store.digests(file.name for file in files)
-        new_files(files, known, hashed)  # Raises if an image has changed since.
-        return store.header == header and len(known) == store.count()
-    return False

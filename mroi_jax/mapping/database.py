@@ -1,6 +1,8 @@
 """Opens, creates and replaces map files, and runs transactions on them."""
 
 import contextlib
+import functools
+import os
 import sqlite3
 import tempfile
 import threading
@@ -13,11 +15,27 @@ from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.names import VIDEO_SUFFIXES
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
-from mroi_jax.mapping.layout import APPLICATION_ID, FORMAT_VERSION, SCHEMA, Header
+from mroi_jax.mapping.layout import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    SCHEMA,
+    Damage,
+    Header,
+    command_digest,
+    record_dtype,
+)
+from mroi_jax.mapping.rows import count
 
 Item = TypeVar("Item")
 
 _LOCK_WAIT_SECONDS = 60
+_PRAGMAS = """
+PRAGMA trusted_schema = OFF;  -- These two are SQLite's advice for a file from a stranger.
+PRAGMA cell_size_check = ON;
+PRAGMA cache_spill = 65536;  -- Pages. A writer that spills shuts readers out until it commits.
+"""
+_SET_MARK = "UPDATE state SET writing = ?1 WHERE writing IS NOT ?1"
+_MOVED = "{path} was replaced or moved while open; open it again"
 _FEWEST_FOR_TWO_THREADS = 64
 _NOT_A_MAP = "{path} is not a map; name a file that `mroi build` made"
 _DAMAGED = "{path} is damaged ({error}); restore a copy or build it again"
@@ -26,7 +44,11 @@ _FAILURES = {
     sqlite3.SQLITE_BUSY: "another program keeps {path} locked; try again when it has finished",
     sqlite3.SQLITE_FULL: "the disk that holds {path} is full; free some space and run this again",
     sqlite3.SQLITE_READONLY: "{path} or its folder is read-only; copy it to a writable folder",
-    sqlite3.SQLITE_READONLY_DBMOVED: "{path} was replaced or moved while open; open it again",
+    sqlite3.SQLITE_READONLY_DBMOVED: _MOVED,
+    sqlite3.SQLITE_READONLY_ROLLBACK: (
+        "{path} is read-only and a write to it was interrupted; "
+        "copy it with its -journal file to a writable folder"
+    ),
     sqlite3.SQLITE_CANTOPEN: "cannot open {path}; check its permissions and its folder's",
     sqlite3.SQLITE_IOERR: "cannot read or write {path} ({error}); check the disk and its space",
 }
@@ -45,6 +67,9 @@ class Database:
         if not path.is_file():
             raise MroiError(_NOT_A_MAP.format(path=path))
         self.path = path
+        self._real_path, self._file = path.resolve(), path.stat()
+        self._mark = command_digest([self._real_path, self._file.st_ino])
+        self._has_written = False
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._connection, self._lock = _connect(path), threading.Lock()
         # Opened now, so that it reads the same file even if another takes its name later.
@@ -67,6 +92,10 @@ class Database:
         return opened
 
     def close(self) -> None:
+        if self._has_written:
+            with contextlib.suppress(MroiError), self.transaction(write=True) as database:
+                database.execute("UPDATE state SET writing = NULL")
+            self._has_written = False
         self._connection.close()
         self._second.close()
         if self._folder is not None:
@@ -75,9 +104,24 @@ class Database:
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """Commits the block's work, or none of it. A writer waits for other writers first."""
-        with self._lock, _naming_failures(self.path), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield self._connection
+        with self._lock, _naming_failures(self.path), self._connection as database:
+            self._begin(database, write=write)
+            # The mark has a commit of its own, so that it is in the file before any torn page.
+            while write and database.execute(_SET_MARK, (self._mark,)).rowcount:
+                database.commit()
+                self._begin(database, write=True)
+            self._has_written |= write
+            yield database
+
+    def may_be_torn(self) -> bool:
+        """Whether this is a copy of a file that a writer had not closed.
+
+        A kill in the midst of a commit leaves the file half written. Its journal mends the
+        original, but not a copy that was made without it.
+        """
+        with self.transaction() as database:
+            (mark,) = database.execute("SELECT writing FROM state").fetchone()
+        return mark not in (None, self._mark)
 
     def read_each(
         self, read: Callable[[sqlite3.Connection, Item], None], items: Sequence[Item]
@@ -90,7 +134,7 @@ class Database:
 
         def read_the_first_half() -> None:
             with self._second_lock, _naming_failures(self.path), self._second:
-                self._second.execute("BEGIN")
+                self._begin(self._second, write=False)
                 for item in items[:half]:
                     read(self._second, item)
 
@@ -102,8 +146,13 @@ class Database:
         for other in others:
             other.result()
 
-    def damaged(self, cause: object) -> MroiError:
-        return MroiError(_DAMAGED.format(path=self.path, error=cause))
+    def _begin(self, database: sqlite3.Connection, *, write: bool) -> None:
+        # SQLite finds a journal by its name. It would take that of the file that has replaced
+        # this one for a crashed writer's, roll it back into this one, and delete it.
+        with contextlib.suppress(FileNotFoundError):
+            if not os.path.samestat(self._real_path.stat(), self._file):
+                raise MroiError(_MOVED.format(path=self.path))
+        database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def _read_header(self) -> Header:
         with self.transaction() as database:
@@ -115,18 +164,34 @@ class Database:
                     f"{self.path} has map format {version}, but this release reads format "
                     f"{FORMAT_VERSION}; upgrade mroi_jax"
                 )
+            # A view or a trigger could change what a statement does, or never end.
+            if _schema_of(database) != _own_schema():
+                raise Damage("its tables are not those of a map")
             try:
-                return Header.read(database)
-            except (TypeError, ValueError) as error:
-                raise self.damaged(error) from error
+                states = database.execute("SELECT typeof(removals) FROM state").fetchmany(2)
+                if states != [("integer",)]:
+                    raise Damage("its state cannot be read")
+                header = Header.read(database)
+                needed = count(database) * record_dtype(header.recipe).itemsize
+            except (TypeError, ValueError, ArithmeticError, RecursionError) as error:
+                raise Damage(str(error).partition(";")[0][:200]) from error
+            if not 0 <= needed <= self.path.stat().st_size:  # The count later sizes arrays.
+                raise Damage("it is too small for its places")
+        return header
 
 
 def looks_like_map(path: Path) -> bool:
     """Whether a file starts as a map does, whatever its version or state."""
     if not path.is_file():
         return False
-    with path.open("rb") as file:
-        return file.read(72)[68:] == APPLICATION_ID.to_bytes(4)  # Its place in SQLite's header.
+    # Through SQLite, since to close the file in any other way drops this process's locks on it.
+    with (
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect(_uri(path, "immutable=1"), uri=True)) as database,
+    ):
+        database.execute("PRAGMA writable_schema = ON")  # It then accepts a file that is cut off.
+        return bool(database.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
+    return False
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
@@ -142,37 +207,72 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         raise MroiError(f"{path} already exists; {other_cure}, or replace it with --overwrite")
 
 
-def create_database(path: Path, header: Header, *, finished: bool) -> None:
+def create_database(
+    path: Path, header: Header, *, finished: bool, command: bytes | None = None
+) -> None:
     """Writes an empty map, which appears at `path` whole or not at all."""
-    with replacing(path) as draft, _naming_failures(path):
-        with contextlib.closing(sqlite3.connect(draft)) as database, database:
-            database.executescript(SCHEMA)
+    with contextlib.ExitStack() as until_replaced, replacing(path) as draft:
+        with _naming_failures(path), contextlib.closing(sqlite3.connect(draft)) as database:
+            database.executescript(f"PRAGMA journal_mode = MEMORY; {SCHEMA}")
             header.write(database)
-            database.execute("INSERT INTO state VALUES (?)", (finished,))
-        _drop_journal(path)
+            database.execute("INSERT INTO state VALUES (?, 0, ?, NULL)", (finished, command))
+            database.commit()
+        until_replaced.enter_context(_retiring(path))
 
 
 def move_database(source: Path, target: Path) -> None:
     """Puts a closed map in the place of another."""
-    _drop_journal(target)
-    replace_file(source, target)
+    with _retiring(target):
+        replace_file(source, target)
+
+
+@contextlib.contextmanager
+def _retiring(path: Path) -> Iterator[None]:
+    """Leaves a file without a journal, which SQLite would roll back into the one that replaces it.
+
+    Taking the write lock waits for a live writer's journal, and rolls back a killed one's.
+    """
+    with contextlib.ExitStack() as stack, _naming_failures(path):
+        try:
+            old = sqlite3.connect(_uri(path, "mode=rw"), uri=True, timeout=_LOCK_WAIT_SECONDS)
+            stack.enter_context(contextlib.closing(old)).execute("BEGIN IMMEDIATE")
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:  # Else it is no map, or not there.
+                raise
+        Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+        if os.name == "nt":  # Windows replaces no file that is open.
+            stack.close()
+        yield
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     with _naming_failures(path):
         # mode=rw never creates a file, and still opens a write-protected one for reading.
-        return sqlite3.connect(
-            f"{path.absolute().as_uri()}?mode=rw",
+        database = sqlite3.connect(
+            _uri(path, "mode=rw"),
             uri=True,
             timeout=_LOCK_WAIT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
+        database.executescript(_PRAGMAS)
+        return database
 
 
-def _drop_journal(path: Path) -> None:
-    """SQLite would roll a killed writer's journal back into the file that replaces its own."""
-    Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+def _uri(path: Path, parameter: str) -> str:
+    return f"{path.absolute().as_uri()}?{parameter}"
+
+
+def _schema_of(database: sqlite3.Connection) -> set[tuple[str, str]]:
+    query = "SELECT name, sql FROM sqlite_master"
+    return {(name, " ".join(str(sql).split())) for name, sql in database.execute(query)}
+
+
+@functools.cache
+def _own_schema() -> set[tuple[str, str]]:
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(SCHEMA)
+        return _schema_of(database)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from PIL import Image
 from tqdm import tqdm
 
+from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import batch_size, encode, full_batch
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.extraction.features import Features
@@ -62,11 +63,15 @@ def frame_of(
 def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
     """A map's own places, as `describe_files` gave them, in padded batches."""
     length = batch_size(store.header.recipe)
+    removals = store.removals()
     files = [ImageFile(x.folder or Path(), x.name, x.frame) for x in store.places()]
     starts = range(0, len(files), length)
     for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
         batch = [(file, None) for file in files[start : start + length]]
-        yield batch, store.features(padded(start + np.arange(len(batch)), length))
+        features = store.features(padded(start + np.arange(len(batch)), length))
+        if store.removals() != removals:
+            raise MroiError(f"{store.path} lost places while they were the queries; ask again")
+        yield batch, features
 
 
 def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[ImageFile, Features]]:

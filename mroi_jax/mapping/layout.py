@@ -5,18 +5,21 @@ import hashlib
 import json
 import os
 import sqlite3
+from collections.abc import Iterable
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xxhash
 
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmark_fields
-from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.extraction.recipes import MAX_INPUT_PIXELS, Recipe
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained import position_bias, scenes
 from mroi_jax.pretrained.bing import Bing
+from mroi_jax.pretrained.catalogue import NETWORKS
 
 APPLICATION_ID = int.from_bytes(b"MROI")
 FORMAT_VERSION = 1
@@ -24,6 +27,7 @@ PLACES_A_CHUNK = 256
 WORD = np.dtype("<u4")
 
 _PAGE_BYTES = 2048  # Pages of 4096 would round the default recipe's 7 kB records up to 8.
+_BYTES_A_LABEL = 200  # A place's name, digest and indices, and what its pages leave unused.
 
 SCHEMA = f"""
 PRAGMA page_size = {_PAGE_BYTES};
@@ -38,13 +42,20 @@ CREATE TABLE header (
     projection BLOB,
     bing TEXT,
     position_bias BLOB,
-    scene_classifier BLOB
+    scene_classifier BLOB,
+    checksum INTEGER NOT NULL
 );
-CREATE TABLE state (finished INTEGER NOT NULL);
+CREATE TABLE state (
+    finished INTEGER NOT NULL,
+    removals INTEGER NOT NULL,
+    command BLOB,
+    writing BLOB
+);
 CREATE TABLE traverses (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL,
     folder BLOB NOT NULL,
+    places INTEGER NOT NULL,
     UNIQUE (name, folder)
 );
 CREATE TABLE places (
@@ -58,14 +69,28 @@ CREATE TABLE places (
 );
 CREATE INDEX frames ON places (traverse, frame);
 CREATE INDEX positioned ON places (id) WHERE position IS NOT NULL;
-CREATE TABLE landmarks (place INTEGER PRIMARY KEY REFERENCES places, record BLOB NOT NULL);
-CREATE TABLE global_codes (chunk INTEGER PRIMARY KEY, codes BLOB NOT NULL);
+CREATE TABLE landmarks (
+    place INTEGER PRIMARY KEY REFERENCES places,
+    seal INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE TABLE global_codes (
+    chunk INTEGER PRIMARY KEY,
+    checksum INTEGER NOT NULL,
+    codes BLOB NOT NULL
+);
 CREATE TABLE scenes (
     class INTEGER NOT NULL,
     place INTEGER NOT NULL REFERENCES places,
     PRIMARY KEY (class, place)
 ) WITHOUT ROWID;
+CREATE INDEX classes ON scenes (place);
 """
+
+
+class Damage(sqlite3.DatabaseError):
+    """Content that breaks the format. A transaction reports it as it does SQLite's own findings."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,13 +136,15 @@ class Header:
 
     @classmethod
     def read(cls, database: sqlite3.Connection) -> Self:
-        row = database.execute("SELECT * FROM header").fetchone()
+        *row, expected = database.execute("SELECT * FROM header").fetchone()
+        if _checksum_of_row(row) != expected:
+            raise Damage("its header fails its checksum")
         settings, weights, location, projection, matrix, bing, bias, classifier = row
         recipe = Recipe.from_json(settings)
-        classifier = classifier and scenes.from_bytes(classifier)
+        classifier = classifier and _checked_classifier(scenes.from_bytes(classifier))
         return cls(
             recipe,
-            weights_digest=weights,
+            weights_digest=str(weights),
             projection_digest=projection,
             bing=bing and Bing(*map(tuple, json.loads(bing))),
             classifier_digest=scenes.classifier_digest(classifier) if classifier else None,
@@ -142,7 +169,48 @@ class Header:
             else self.position_bias.astype(jnp.bfloat16).tobytes(),
             self.scene_classifier and scenes.to_bytes(self.scene_classifier),
         )
-        database.execute("INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        query = "INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        database.execute(query, (*row, _checksum_of_row(row)))
+
+    def differences(self, other: Self) -> list[str]:
+        """The names of the settings and models that would give an image other codes or answers."""
+        ours, theirs = self._identity(), other._identity()
+        found = [name for name in ours if ours[name] != theirs[name]]
+        if not found and self.position_bias is not None and other.position_bias is not None:
+            bias, others = np.array([self.position_bias, other.position_bias], np.float32)
+            # It is a product of floats, which each machine rounds in its own way.
+            if abs(bias - others).max() > 0.01 * abs(bias).max():
+                return ["position bias"]
+        return found
+
+    def _identity(self) -> dict[str, object]:
+        settings = dataclasses.asdict(self.recipe)
+        models = {
+            "weights": self.weights_digest,
+            "projection": self.projection_digest,
+            "BING model": self.bing,
+            "scene classifier": self.classifier_digest,
+        }
+        return {"recipe": settings.pop("name")} | settings | models
+
+
+def checksum(content: bytes) -> int:
+    """XXH3, which runs at the speed of memory, as the signed integer that SQLite stores."""
+    return int.from_bytes(xxhash.xxh3_64_digest(content), signed=True)
+
+
+def command_digest(inputs: Iterable[object]) -> bytes:
+    """Tells a command that is run again from another."""
+    digest = hashlib.sha256()
+    for item in inputs:
+        digest.update(ascii(item).encode())
+    return digest.digest()
+
+
+def bytes_a_place(recipe: Recipe) -> int:
+    """What each place adds to the file, roughly."""
+    code = recipe.global_words * WORD.itemsize if recipe.shortlist else 0
+    return record_dtype(recipe).itemsize + code + _BYTES_A_LABEL
 
 
 def projection_digest(extractor: Extractor) -> str:
@@ -167,3 +235,24 @@ def to_records(recipe: Recipe, features: Features) -> np.ndarray:
 def from_records(records: np.ndarray) -> Features:
     fields: dict[str, Any] = {name: records[name] for name in records.dtype.names or ()}
     return Features(**fields)
+
+
+def _checksum_of_row(row: Iterable[Any]) -> int:
+    return checksum(b"".join(x.encode() if isinstance(x, str) else x or b"" for x in row))
+
+
+def _checked_classifier(classifier: SceneClassifier) -> SceneClassifier:
+    height, width = classifier.image_size
+    anchors, channels = classifier.anchors.shape
+    texts = (*classifier.classes, classifier.layer, classifier.weights_location or "")
+    if not (
+        classifier.network in NETWORKS
+        and all(isinstance(text, str) for text in texts)
+        and type(height) is type(width) is int
+        and min(height, width) >= 16
+        and height * width <= MAX_INPUT_PIXELS
+        and classifier.centre.shape == (1, channels)
+        and classifier.coefficients.shape == (anchors, len(classifier.classes))
+    ):
+        raise Damage("its scene classifier is not one")
+    return classifier

@@ -27,8 +27,9 @@ from mroi_jax.mapping.describing import describe_files, describe_image, one_by_o
 from mroi_jax.mapping.following import Follower
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.route import Route
+from mroi_jax.mapping.rows import Place
 from mroi_jax.mapping.search import Search
-from mroi_jax.mapping.store import Place, Store, StoreOwner
+from mroi_jax.mapping.store import Store, StoreOwner
 
 EXCLUDE_RECENT = 30
 

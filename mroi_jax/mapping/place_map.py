@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,15 +23,18 @@ from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, Sources, list_images
 from mroi_jax.mapping.adding import Added, add_files, help_to_add
 from mroi_jax.mapping.answering import Answerer
-from mroi_jax.mapping.database import check_target, create_database
+from mroi_jax.mapping.database import check_target
 from mroi_jax.mapping.describing import describe_image, describe_places, frame_of
 from mroi_jax.mapping.device_map import DeviceMap
+from mroi_jax.mapping.drafts import create_empty
 from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.processes import leads, least_of, spans_processes
+from mroi_jax.mapping.removing import remove
 from mroi_jax.mapping.resident import load_map
+from mroi_jax.mapping.rows import Place
 from mroi_jax.mapping.sequence import SequenceLocalizer
 from mroi_jax.mapping.sharing import check_alike, describe_together, sample_of, spread
-from mroi_jax.mapping.store import Place, Store, StoreOwner
+from mroi_jax.mapping.store import Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
 
@@ -58,7 +61,7 @@ class PlaceMap(StoreOwner):
         path = Path(path)
         check_target(path, overwrite=overwrite)
         extractor = extractor or load_extractor()
-        create_database(path, Header.of(extractor), finished=True)
+        create_empty(path, Header.of(extractor), overwrite=overwrite)
         return cls(Store(path), extractor)
 
     @classmethod
@@ -86,8 +89,7 @@ class PlaceMap(StoreOwner):
         store = Store(Path(path))
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(store.close)
-            if not store.is_finished():
-                raise MroiError(f"{path} is unfinished; run its `mroi build` again to resume it")
+            store.require_finished()
             extractor = _extractor_for(store, weights, scene_weights, precision)
             on_failure.pop_all()
         return cls(store, extractor, devices)
@@ -95,15 +97,18 @@ class PlaceMap(StoreOwner):
     @property
     def comparisons(self) -> int:
         """How many times a search has compared a query with a place, since the map was opened."""
-        return self._answerer.search.comparisons
+        return self._answerer.comparisons
 
     def any_position(self) -> Position | None:
         """The position of one of the places that have one."""
         return self._store.any_position()
 
-    def places(self) -> list[Place]:
-        """Every place, in the order added. A place's index here is its id in a `Ranking`."""
-        return self._store.places()
+    def places(self, *, by_traverse: bool = False) -> list[Place]:
+        """Every place, by its id in a `Ranking`: the order added, but for what `remove` moves.
+
+        `by_traverse` lists traverse after traverse, in the order added, whatever was removed.
+        """
+        return self._store.places(by_traverse=by_traverse)
 
     def add(
         self,
@@ -148,6 +153,13 @@ class PlaceMap(StoreOwner):
             [Place(name, array_digest(image_rgb), position=position)], features
         )
         return Added(added, skipped=1 - added)
+
+    def remove(self, names: str | Iterable[str]) -> int:
+        """Removes places and whole traverses by name, all or none, and counts the places.
+
+        The last places take the ids that are freed, so a `to_device` copy must be made again.
+        """
+        return remove(self._store, names)
 
     def localize(
         self,
@@ -212,7 +224,11 @@ class PlaceMap(StoreOwner):
 
     def to_device(self) -> DeviceMap:
         """Copies the whole map to its device, or splits it between them, for `localize_frames`."""
-        return load_map(self._store, least_of(self._mesh, len(self)), self._mesh, spare=False)
+        return self._answerer.steadily(
+            lambda _: load_map(
+                self._store, least_of(self._mesh, len(self)), self._mesh, spare=False
+            )
+        )
 
 
 def _extractor_for(
@@ -222,7 +238,9 @@ def _extractor_for(
     precision: Precision,
 ) -> Extractor:
     header, classifier = store.header, store.header.scene_classifier
-    if classifier is not None and scene_weights is not None:
+    if scene_weights is not None:
+        if classifier is None:
+            raise MroiError(f"{store.path} has no scene classifier; leave out --scene_weights")
         classifier = dataclasses.replace(classifier, weights_location=os.fspath(scene_weights))
     if weights is None and header.weights_location is not None:
         is_published = header.weights_digest == NETWORKS[header.recipe.network].published_digest
@@ -242,6 +260,9 @@ def _extractor_for(
             f"the weights {f'at {weights}' if weights else 'as published'} differ from those that "
             f"built {store.path}; pass --weights with the map's own, or build the map again"
         )
-    if projection_digest(extractor) != header.projection_digest:
-        raise MroiError(f"the projection of {store.path} cannot be made again; build the map again")
+    if (extractor.recipe, projection_digest(extractor)) != (
+        header.recipe,
+        header.projection_digest,
+    ):
+        raise MroiError(f"the codes of {store.path} cannot be made again; build the map again")
     return extractor

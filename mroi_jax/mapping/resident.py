@@ -46,7 +46,7 @@ class Resident:
         self._lock = threading.Lock()  # An update reuses the buffers that a search reads.
         header = store.header
         is_one_program = header.scene_classifier is None and not header.recipe.seqslam_frames
-        self._queries = 0.0
+        self.expected = 0.0
         self._is_wanted = is_one_program and (mesh is not None or jax.default_backend() != "cpu")
 
     def __len__(self) -> int:
@@ -54,7 +54,7 @@ class Resident:
 
     def expect(self, queries: float) -> None:
         """A few queries are answered sooner from the file than a large map is loaded."""
-        self._queries += queries
+        self.expected += queries
 
     @contextlib.contextmanager
     def current(self) -> Iterator[DeviceMap | None]:
@@ -68,7 +68,7 @@ class Resident:
         places, self._places = self._places, None  # If the update fails, the next starts afresh.
         if places is None or count > places.landmarks.images:
             del places
-            repays = count <= max(self._queries * _PLACES_LOADED_A_QUERY, _PLACES_A_READ)
+            repays = count <= max(self.expected * _PLACES_LOADED_A_QUERY, _PLACES_A_READ)
             if repays and least_of(self._mesh, self._fits(count)):
                 self._places = load_map(self._store, count, self._mesh)
         else:

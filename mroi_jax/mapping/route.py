@@ -45,7 +45,7 @@ class Route:
             return self.of(store)
         last = int(self.place_ids[-1])
         tail = self._of_rows(store.in_route_order(start=len(self), also=last))
-        if tail.place_ids[0] != last:
+        if tail.place_ids[:1].tolist() != [last]:
             return self.of(store)
         return type(self)(
             np.append(self.place_ids, tail.place_ids[1:]),

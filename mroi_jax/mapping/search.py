@@ -11,6 +11,7 @@ from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.partitions import classes_to_search
+from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import Ranking, decide, rank_candidates
 from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_length
@@ -32,14 +33,15 @@ class Search:
 
     def __init__(self, store: Store, hidden: int = 0, mesh: Mesh | None = None) -> None:
         self.comparisons = 0
-        self._store = store
+        self._store, self._mesh = store, mesh
         self._recipe = store.header.recipe
         kind = CodeShelf if self._recipe.shortlist else LandmarkShelf
         self._shelf = functools.cache(functools.partial(kind, store, hidden=hidden, mesh=mesh))
 
     def rank(self, queries: Features, top_k: int, least: float, real: int = 1) -> Ranking:
         """At least `top_k` places, on the host. Queries after the first `real` are padding."""
-        length = shortlist_length(self._recipe, min(top_k, max(self._store.count(), 1)))
+        count = least_of(self._mesh, self._store.count())
+        length = shortlist_length(self._recipe, min(top_k, max(count, 1)))
         shortlist = self._nearest(queries, length, real)
         if self._recipe.shortlist:
             return self._rank(queries, shortlist, least)

@@ -8,7 +8,6 @@ from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.describing import describe_image
-from mroi_jax.mapping.following import Follower
 
 
 class SequenceLocalizer:
@@ -21,7 +20,7 @@ class SequenceLocalizer:
 
     def reset(self) -> None:
         """Forgets the frames so far."""
-        self._follower = Follower(self._extractor.recipe, self._answerer.search)
+        self._follow = self._answerer.follower(self._least)
 
     def localize(
         self,
@@ -32,4 +31,4 @@ class SequenceLocalizer:
     ) -> list[Match]:
         """Takes the next frame, and returns its likeliest places."""
         query = describe_image(self._extractor, image_rgb, channel_order)
-        return self._answerer.follow(self._follower, query, top_k, self._least)
+        return self._follow(query, top_k)

@@ -93,6 +93,8 @@ class Shelf(abc.ABC):
         count = least_of(self._mesh, self._store.count()) - self._hidden
         if count > self._seen:
             new = self._store.place_ids(self._seen, count, self._scene)
+            # A removal may fall between the processes' reads. All must still run the same programs.
+            new = new[: least_of(self._mesh, len(new))]
             place_ids = np.concatenate([self._place_ids, new])
             self._load(place_ids, first_new=len(self))
             self._place_ids, self._seen = place_ids, count

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from mroi_jax.formats.positions import Geographic, Local, to_geographic, to_metres
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 
 @dataclasses.dataclass(frozen=True)

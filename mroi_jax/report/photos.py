@@ -15,7 +15,7 @@ from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.images import Picture
 from mroi_jax.formats.names import split_frame_name
 from mroi_jax.formats.video_index import VideoFrame, list_frames
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 HEIGHT = 300
 _WIDEST = 3 * HEIGHT  # A wider panorama is squeezed.

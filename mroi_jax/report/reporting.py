@@ -53,7 +53,7 @@ class Report:
     def _watch(self, queries: Sequence[ImageFile], answers: Answers) -> Answers:
         if self._run is not None:
             raise MroiError("a report shows one run of queries; start another for the next")
-        self._run = Run(queries, self._places.places())
+        self._run = Run(queries, self._places.places(by_traverse=True))
         return self._run.record(answers)
 
     def _page(self, settings: Mapping[str, object]) -> str:

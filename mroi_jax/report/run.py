@@ -6,7 +6,7 @@ from mroi_jax.evaluation.outcomes import Evaluation
 from mroi_jax.evaluation.truth.base import note_on
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.results import Answers, Match
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 from mroi_jax.report.answers import Answer, judged
 from mroi_jax.report.layout import in_route_order
 from mroi_jax.report.similarity import Similarity

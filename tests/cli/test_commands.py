@@ -36,6 +36,32 @@ def test_build_add_info_query_and_eval(mroi, street, tmp_path):
     assert mroi("info", "m.mroi")[1].startswith("36 places")
 
 
+def test_merge_remove_and_info(mroi, day_map, tmp_path):
+    status, _, messages = mroi("merge", "m.mroi", day_map, day_map, "--prefix", "x\x1b")
+    assert (status, messages[-2:]) == (0, ["  day: 12 places", "  x\\x1b/day: 12 places"])
+    for removed in ("13 places", "0 places"):
+        status, _, messages = mroi("remove", "m.mroi", "day", "x\x1b/day/3.jpg")
+        assert (status, messages[0]) == (0, f"Removed {removed}. m.mroi now holds 11:")
+    lines = mroi("info", "m.mroi")[1].splitlines()
+    assert (lines[1], lines[-1]) == ("  x\\x1b/day: 11 places", "Integrity: ok")
+
+    content = (tmp_path / "m.mroi").read_bytes()
+    (tmp_path / "m.mroi").write_bytes(content.replace(b"day/4.jpg", b"day/4.jpx"))
+    status, output, (line,) = mroi("info", "m.mroi")
+    assert (status, output, "damaged" in line) == (1, "", True)
+    assert json.loads(mroi("info", "m.mroi", "--quick", "--json")[1])["checked"] is False
+
+
+@pytest.mark.parametrize("recipe", ["default", "seqslam"])
+def test_a_long_build_first_says_how_large_the_map_will_be(mroi, street, tmp_path, recipe):
+    (tmp_path / "walk").mkdir()
+    for number in range(100):
+        (tmp_path / "walk" / f"{number}.jpg").symlink_to(street / "day" / "0.jpg")
+    first = mroi("build", "m.mroi", "walk", "--recipe", recipe)[2][0]
+    megabytes = float(first.removeprefix("100 places will make a map of about ").split()[0])
+    assert megabytes == pytest.approx((tmp_path / "m.mroi").stat().st_size / 1e6, abs=0.08)
+
+
 def test_settings_are_recorded_so_later_commands_need_no_flags(mroi, street):
     settings = ["--layers", "block2, block4", "--bits", 128, "--image_size", "70X112"]
     assert mroi("build", "m.mroi", street / "day", *settings)[0] == 0
@@ -96,6 +122,12 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
         ("build new.mroi day --image_size big", "height and width"),
         ("build new.mroi day --bits 100", "multiple of 32"),
         ("add new.mroi day", "there is no map"),
+        ("add day.mroi day --bits 128", "unrecognized arguments"),
+        ("add day.mroi day --scene_weights empty", "no scene classifier"),
+        ("remove day.mroi day/0.jpg 3.jpg", "did you mean day/3.jpg"),
+        ("merge day.mroi day.mroi", "--overwrite"),
+        ("merge new.mroi day.mroi cut.mroi", "damaged"),
+        ("merge new.mroi day.mroi --prefix a --prefix b", "at most one --prefix"),
         ("query day/0.jpg day", "is not a map"),
         ("query day day", "is not a map"),
         ("query nothing.mroi day", "is not a map"),

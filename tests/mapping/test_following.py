@@ -87,7 +87,7 @@ def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extr
         store.append([mroi.Place(f"walk/{x}", b"-") for x in range(60)], mapped)
         answerer = Answerer(store)
         answers = [x for (x,) in answerer.in_sequence((frames[[n]] for n in range(8)), 1, 2)]
-        assert answerer.alone(frames[[4]], 1, 2)[0].place == "walk/5"
+        assert next(answerer.in_sequence([frames[[4]]], 1, 2))[0].place == "walk/5"
     assert [x.place for x in answers] == [f"walk/{x}" for x in range(36, 44)]
     assert (
         [x.accepted for x in answers]

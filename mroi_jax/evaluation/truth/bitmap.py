@@ -12,7 +12,7 @@ from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.evaluation.truth.indices import Images, evenly_spaced, left_out_of, numbers_of
 from mroi_jax.evaluation.truth.reading import reading
 from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 MAX_FRAMES = 9_000
 

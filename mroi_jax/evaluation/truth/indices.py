@@ -13,7 +13,7 @@ from mroi_jax.evaluation.truth.frames import frame_numbers
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.sources import IMAGE_SUFFIXES, natural_key
-from mroi_jax.mapping.store import Place
+from mroi_jax.mapping.rows import Place
 
 Images = Sequence[ImageFile | Place]
 

@@ -1,0 +1,76 @@
+"""Makes a new map so that an interruption loses neither the work done nor an older map."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mroi_jax.atomic import locked
+from mroi_jax.errors import MroiError
+from mroi_jax.mapping.database import check_target, create_database, looks_like_map, move_database
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.store import Store
+
+
+def create_empty(path: Path, header: Header, *, overwrite: bool) -> None:
+    """Writes a finished map of no places."""
+    with locked(path, "building"):
+        check_target(path, overwrite=overwrite)
+        create_database(path, header, finished=True)
+
+
+def check_draft_target(path: Path, command: bytes, *, overwrite: bool) -> None:
+    """Raises unless `command` may make a map at `path`, or perhaps go on with one there."""
+    if not _passes(path, lambda store: not store.is_finished() or store.command() == command):
+        check_target(path, overwrite=overwrite)
+
+
+@contextlib.contextmanager
+def drafting(
+    path: Path, header: Header, command: bytes, fits: Callable[[Store], bool], *, overwrite: bool
+) -> Iterator[Store]:
+    """Yields the map to fill, which is marked unfinished until the block ends.
+
+    Beside an old map it is `PATH.partial`, and takes that one's place only then.
+
+    Args:
+        command: Tells this command from others. One that was killed after its last commit finds
+            its own finished map, and ends as if it had made it now.
+        fits: Whether a map that is there already holds only what this command would put in it.
+    """
+
+    def resumes(draft: Path) -> bool:
+        may_be_finished = draft != path or not overwrite
+        return _passes(
+            draft,
+            lambda store: (
+                (not store.is_finished() or (may_be_finished and store.command() == command))
+                and store.header == header
+                and fits(store)
+            ),
+        )
+
+    with locked(path, "building"):
+        draft, is_begun = path, resumes(path)
+        if path.exists() and not is_begun:
+            if not overwrite and _passes(path, lambda store: not store.is_finished()):
+                raise MroiError(
+                    f"{path} is an unfinished map of other images or settings; "
+                    "repeat that command, or start again with --overwrite"
+                )
+            check_target(path, overwrite=overwrite)
+            draft = Path(f"{path.resolve()}.partial")
+            is_begun = resumes(draft)
+            check_target(draft, overwrite=looks_like_map(draft))
+        if not is_begun:
+            create_database(draft, header, finished=False, command=command)
+        with contextlib.closing(Store(draft)) as store:
+            yield store
+            store.mark_finished(command)
+        if draft != path:
+            move_database(draft, path)
+
+
+def _passes(path: Path, test: Callable[[Store], bool]) -> bool:
+    with contextlib.suppress(MroiError), contextlib.closing(Store(path)) as store:
+        return test(store)
+    return False

@@ -1,0 +1,110 @@
+"""Copies the places of several maps into a new one, without describing any image again."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from mroi_jax.errors import MroiError
+from mroi_jax.formats.positions import common_frame
+from mroi_jax.formats.sources import joined_name
+from mroi_jax.mapping.adding import Added
+from mroi_jax.mapping.drafts import check_draft_target, drafting
+from mroi_jax.mapping.layout import PLACES_A_CHUNK, command_digest
+from mroi_jax.mapping.rows import Place, name_clash
+from mroi_jax.mapping.store import Store
+
+
+def merge_maps(
+    path: str | os.PathLike[str],
+    maps: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    prefixes: Sequence[str] = (),
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Added:
+    """Makes a map of all the places in `maps`, or resumes an interrupted merge of the same ones.
+
+    A place that is in several is taken from the first. `prefixes` start the names of the last
+    maps, one each. With `overwrite`, `path` may be one of `maps`.
+    """
+    path = Path(path)
+    maps = [maps] if isinstance(maps, str | os.PathLike) else maps
+    prefixes = [prefixes] if isinstance(prefixes, str) else prefixes
+    if len(maps) < max(len(prefixes), 1):
+        raise MroiError("name at least one map to merge, and at most one --prefix for each")
+    prefixes = [""] * (len(maps) - len(prefixes)) + list(prefixes)
+    with contextlib.ExitStack() as opened:
+        stores = [opened.enter_context(contextlib.closing(Store(Path(x)))) for x in maps]
+        _check_alike(stores)
+        lists = [
+            [_renamed(place, prefix) for place in store.places()]
+            for store, prefix in zip(stores, prefixes, strict=True)
+        ]
+        names = _count_names(stores, lists)
+        command = command_digest(place for places in lists for place in places)
+        check_draft_target(path, command, overwrite=overwrite)
+
+        def fits(draft: Store) -> bool:
+            return draft.command() == command and draft.count() <= names
+
+        total = sum(map(len, lists))
+        with (
+            drafting(path, stores[0].header, command, fits, overwrite=overwrite) as draft,
+            tqdm(total=total, unit=" places", disable=None if progress else True, delay=1) as bar,
+        ):
+            added = sum(
+                _copy(store, prefix, places, draft, bar)
+                for store, prefix, places in zip(stores, prefixes, lists, strict=True)
+            )
+            opened.close()  # One of them may be about to be replaced.
+    return Added(added, skipped=total - added)
+
+
+def _check_alike(stores: Sequence[Store]) -> None:
+    first = stores[0]
+    for store in stores:
+        store.require_finished()
+        if differences := first.header.differences(store.header):
+            raise MroiError(
+                f"{first.path} and {store.path} differ in {', '.join(differences[:3])}, so their "
+                "codes cannot be compared; `mroi add` the images of one to the other"
+            )
+    common_frame(store.any_position() for store in stores)
+
+
+def _count_names(stores: Sequence[Store], lists: Sequence[Sequence[Place]]) -> int:
+    """A name that stands for two different images raises here, before any file is made."""
+    digests: dict[str, bytes] = {}
+    for store, places in zip(stores, lists, strict=True):
+        for place in places:
+            if digests.setdefault(place.name, place.digest) != place.digest:
+                raise name_clash(place.name, f"put {store.path} last and pass --prefix NAME")
+    return len(digests)
+
+
+def _copy(source: Store, prefix: str, places: Sequence[Place], draft: Store, bar: tqdm) -> int:
+    """Copies the places that were listed, but not those that were added to the source since."""
+    # After a removal, ids no longer show which traverse came first.
+    one_each = {(x.traverse, x.folder): x for x in source.places(by_traverse=True)}
+    draft.reserve_traverses(_renamed(place, prefix) for place in one_each.values())
+    added = 0
+    for number, start in enumerate(range(0, len(places), PLACES_A_CHUNK)):
+        names = [place.name for place in places[start : start + PLACES_A_CHUNK]]
+        if len(draft.digests(names)) < len(names):
+            entries = source.entries(number)[: len(names)]
+            entries = [entry._replace(place=_renamed(entry.place, prefix)) for entry in entries]
+            if [entry.place.name for entry in entries] != names:
+                raise MroiError(
+                    f"{source.path} lost places meanwhile; merge again with --overwrite"
+                )
+            added += draft.append_entries(entries)
+        bar.update(len(names))
+    return added
+
+
+def _renamed(place: Place, prefix: str) -> Place:
+    return dataclasses.replace(place, name=joined_name(prefix, place.name)) if prefix else place

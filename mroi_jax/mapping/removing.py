@@ -1,0 +1,104 @@
+"""Takes places out of a map. The last places fill the gaps, so the cost follows what is removed."""
+
+import itertools
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.formats.names import NameMatcher
+from mroi_jax.mapping import rows
+from mroi_jax.mapping.layout import PLACES_A_CHUNK, command_digest
+from mroi_jax.mapping.store import Store
+
+_ID_COLUMNS = (("places", "id"), ("landmarks", "place"), ("scenes", "place"))
+
+
+def remove_places(path: str | os.PathLike[str], names: str | Iterable[str]) -> int:
+    """As `PlaceMap.remove`, for a map that is not open. It needs no weights."""
+    with closing(Store(Path(path))) as store:
+        store.require_finished()
+        return remove(store, names)
+
+
+def remove(store: Store, names: str | Iterable[str]) -> int:
+    """Removes places and whole traverses, all or none, and returns the number of places."""
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if not isinstance(name, str):
+            raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
+    command = command_digest(["remove", *names])
+    with store.transaction() as database:  # So that a mistake leaves the file untouched.
+        # Whoever repeats a killed removal cannot know whether it got through.
+        is_repeat = database.execute("SELECT command FROM state").fetchone() == (command,)
+        for name in names:
+            if not is_repeat and not _ids_named(database, name):
+                raise _unknown(database, store.path, name)
+    with store.transaction(write=True) as database:
+        gone = {place_id for name in names for place_id in _ids_named(database, name)}
+        if gone:
+            _delete(database, store, gone)
+            database.execute("UPDATE state SET removals = removals + 1, command = ?", (command,))
+    return len(gone)
+
+
+def _ids_named(database: sqlite3.Connection, name: str) -> list[int]:
+    """The place of that name, or else those of the traverses of that name."""
+    name = os.fsencode(name).decode(errors="backslashreplace")  # As a file's name is stored.
+    found = database.execute("SELECT id FROM places WHERE name = ?", (name,)).fetchall()
+    if not found and (traverse := name.rstrip("/")):
+        query = "SELECT id FROM places WHERE traverse IN (SELECT id FROM traverses WHERE name = ?)"
+        found = database.execute(query, (traverse,)).fetchall()
+    return [place_id for (place_id,) in found]
+
+
+def _unknown(database: sqlite3.Connection, path: Path, name: str) -> MroiError:
+    known = NameMatcher(place.name for place in rows.places(database, 0, rows.count(database)))
+    meant = known.find(name)
+    cure = f"did you mean {meant}?" if meant else "write its name as `query` or `info` prints it"
+    return MroiError(
+        f"{path} has no place or traverse named {name}, so nothing was removed; {cure}"
+    )
+
+
+def _delete(database: sqlite3.Connection, store: Store, gone: set[int]) -> None:
+    before = rows.count(database)
+    after = before - len(gone)
+    gaps = sorted(place_id for place_id in gone if place_id < after)
+    fillers = [place_id for place_id in range(after, before) if place_id not in gone]
+    if store.header.recipe.shortlist:
+        _move_codes(database, store.header.recipe.global_words, gaps, fillers, after)
+    keys = [(place_id,) for place_id in sorted(gone)]
+    query = """UPDATE traverses SET places = places - 1
+        WHERE id = (SELECT traverse FROM places WHERE id = ?)"""
+    database.executemany(query, keys)
+    database.execute("DELETE FROM traverses WHERE places = 0")
+    for table, column in _ID_COLUMNS:
+        database.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
+        query = f"UPDATE {table} SET {column} = ? WHERE {column} = ?"
+        database.executemany(query, zip(gaps, fillers, strict=True))
+
+
+def _move_codes(
+    database: sqlite3.Connection, words: int, gaps: list[int], fillers: list[int], after: int
+) -> None:
+    def by_chunk(place_ids: list[int]) -> Iterable[tuple[int, np.ndarray]]:
+        for number, some in itertools.groupby(place_ids, lambda x: x // PLACES_A_CHUNK):
+            yield number, np.array(list(some)) % PLACES_A_CHUNK
+
+    moving = itertools.chain.from_iterable(
+        rows.chunk(database, number, words)[within] for number, within in by_chunk(fillers)
+    )
+    for number, within in by_chunk(gaps):
+        codes = rows.chunk(database, number, words).copy()
+        codes[within] = list(itertools.islice(moving, len(within)))
+        rows.write_chunk(database, number, codes)
+    last, used = divmod(after, PLACES_A_CHUNK)
+    kept = rows.chunk(database, last, words)[:used]
+    database.execute("DELETE FROM global_codes WHERE chunk >= ?", (last,))
+    if used:
+        rows.write_chunk(database, last, kept)

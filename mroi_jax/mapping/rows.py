@@ -1,0 +1,255 @@
+"""The rows that hold a place, read and written with their checksums inside a transaction."""
+
+import dataclasses
+import functools
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.formats import positions
+from mroi_jax.formats.names import traverse_of
+from mroi_jax.formats.positions import Position
+from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, Damage, checksum, record_dtype
+
+_PLACES = """SELECT places.name, digest, folder, frame, time, position
+    FROM places JOIN traverses ON traverses.id = traverse
+    WHERE places.id >= ? AND places.id < ?"""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Place:
+    """What a map knows about a place, besides its codes.
+
+    Attributes:
+        name: Unique in the map, such as "day_right/Image000.jpg".
+        digest: The SHA-256 of the image.
+        folder: Its folder or video when it was added, or None for an array.
+        frame: Its number in its traverse. None for an image whose order is no route.
+        time: When it was taken, in ISO 8601, if known.
+        position: Where it was taken, if known.
+    """
+
+    name: str
+    digest: bytes
+    folder: Path | None = None
+    frame: int | None = None
+    time: str | None = None
+    position: Position | None = None
+
+    @property
+    def traverse(self) -> str:
+        return traverse_of(self.name)
+
+
+class Entry(NamedTuple):
+    """All that a map holds of a place: also its landmarks, global code and classes of scene."""
+
+    place: Place
+    record: bytes
+    code: bytes
+    scenes: list[int]
+
+    @property
+    def seal(self) -> int:
+        """Ties together the parts that lie in different tables."""
+        scenes = np.array(self.scenes, "<i8").tobytes()
+        return checksum(self.place.name.encode() + self.place.digest + self.code + scenes)
+
+
+def name_clash(name: str, cure: str = "add the second with `mroi add --prefix NAME`") -> MroiError:
+    return MroiError(f"two different images would both be named {name}; {cure}")
+
+
+def check_frame(known: Position | None, new: Iterable[Position | None]) -> None:
+    """Refuses positions that cannot join one of a map's."""
+    added = [position for position in new if position is not None]
+    if known and added and positions.frame_of(known) != positions.frame_of(added[0]):
+        raise MroiError(
+            f"the map's positions are in the {positions.frame_of(known)} frame, and these in the "
+            f"{positions.frame_of(added[0])} one; give --positions in the map's, or --ignore_exif"
+        )
+    positions.common_frame([known, *added])
+
+
+def count(database: sqlite3.Connection) -> int:
+    # COUNT(*) would read the whole table.
+    return int(database.execute("SELECT COALESCE(MAX(id) + 1, 0) FROM places").fetchone()[0])
+
+
+def digest(database: sqlite3.Connection, name: str) -> bytes | None:
+    row = database.execute("SELECT digest FROM places WHERE name = ?", (name,)).fetchone()
+    return row and row[0]
+
+
+def any_position(database: sqlite3.Connection) -> Position | None:
+    query = "SELECT position FROM places WHERE position IS NOT NULL LIMIT 1"
+    return next((_position(stored) for (stored,) in database.execute(query)), None)
+
+
+def stored_position(position: Position | None) -> str | None:
+    return None if position is None else json.dumps(positions.to_json(position))
+
+
+def label(database: sqlite3.Connection, place_id: int) -> tuple[str, Position | None]:
+    """A name and a position. Past the last place, the name is empty."""
+    row = _row(database, "SELECT name, position FROM places WHERE id = ?", place_id)
+    name, position = row or ("", None)
+    check_types((name,), str)
+    return name, _position(position)
+
+
+def places(
+    database: sqlite3.Connection, start: int, stop: int, *, by_traverse: bool = False
+) -> Iterator[Place]:
+    query = f"{_PLACES} ORDER BY {'traverse, ' if by_traverse else ''}places.id"
+    for name, content, folder, frame, time, position in database.execute(query, (start, stop)):
+        check_types((name, content, folder, frame or 0, time or ""), str, bytes, bytes, int, str)
+        yield Place(name, content, _folder(folder), frame, time, _position(position))
+
+
+def record(database: sqlite3.Connection, place_id: int, size: int) -> bytes:
+    """A place's landmarks. Before the first place and past the last, they are zeros."""
+    query = "SELECT record, checksum FROM landmarks WHERE place = ?"
+    row = _row(database, query, place_id) if place_id >= 0 else None
+    if row is None:
+        return bytes(size)
+    if not (isinstance(row[0], bytes) and len(row[0]) == size and checksum(row[0]) == row[1]):
+        raise Damage(f"the landmarks of place {place_id} fail their checksum")
+    return row[0]
+
+
+def chunk(database: sqlite3.Connection, number: int, words: int) -> np.ndarray:
+    """The global codes of up to `PLACES_A_CHUNK` places."""
+    first, size = number * PLACES_A_CHUNK, words * WORD.itemsize
+    query = "SELECT codes, checksum FROM global_codes WHERE chunk = ?"
+    codes, expected = database.execute(query, (number,)).fetchone() or (b"", None)
+    if not isinstance(codes, bytes) or (codes and checksum(codes) != expected):
+        raise Damage(f"the global codes from place {first} fail their checksum")
+    is_full = len(codes) == PLACES_A_CHUNK * size  # Spares the bulk load a count a chunk.
+    if not is_full and len(codes) != _places_from(database, first) * size:
+        raise Damage(f"the global codes from place {first} are not one a place")
+    return np.frombuffer(codes, WORD).reshape(-1, words)
+
+
+def write_chunk(database: sqlite3.Connection, number: int, codes: np.ndarray) -> None:
+    content = codes.tobytes()
+    row = (number, checksum(content), content)
+    database.execute("REPLACE INTO global_codes VALUES (?, ?, ?)", row)
+
+
+def entries(database: sqlite3.Connection, recipe: Recipe, number: int) -> list[Entry]:
+    """The places of one chunk, with every check that can be made of them."""
+    first, size = number * PLACES_A_CHUNK, record_dtype(recipe).itemsize
+    span = (first, first + PLACES_A_CHUNK)
+    found = list(places(database, *span))
+    if len(found) != _places_from(database, first):
+        raise Damage(f"a place from {first} on is missing")
+    codes = chunk(database, number, recipe.global_words) if recipe.shortlist else None
+    if codes is not None and len(codes) != len(found):
+        raise Damage(f"the global codes from place {first} are not one a place")
+    scenes: dict[int, list[int]] = {}
+    query = "SELECT place, class FROM scenes WHERE place >= ? AND place < ? ORDER BY 1, 2"
+    for place_id, scene in database.execute(query, span):
+        check_types((scene,), int)
+        scenes.setdefault(place_id, []).append(scene)
+    result = [
+        Entry(
+            place,
+            record(database, first + row, size),
+            b"" if codes is None else codes[row].tobytes(),
+            scenes.get(first + row, []),
+        )
+        for row, place in enumerate(found)
+    ]
+    query = "SELECT seal FROM landmarks WHERE place >= ? AND place < ? ORDER BY place"
+    if database.execute(query, span).fetchall() != [(entry.seal,) for entry in result]:
+        raise Damage(f"names and codes from place {first} on do not belong together")
+    return result
+
+
+def append(database: sqlite3.Connection, recipe: Recipe, new: Sequence[Entry]) -> int:
+    """Adds the places that are not yet there, and returns their number."""
+    check_frame(any_position(database), (entry.place.position for entry in new))
+    first_id = count(database)
+    last, added = first_id // PLACES_A_CHUNK, 0
+    codes = [chunk(database, last, recipe.global_words).tobytes()] if recipe.shortlist else []
+    for entry in new:
+        # Looked up under the lock, since another writer may have been quicker.
+        known_digest = digest(database, entry.place.name)
+        if known_digest is None:
+            _insert(database, first_id + added, entry)
+            codes.append(entry.code)
+            added += 1
+        elif known_digest != entry.place.digest:
+            raise name_clash(entry.place.name)
+    if recipe.shortlist and added:
+        table = np.frombuffer(b"".join(codes), WORD).reshape(-1, recipe.global_words)
+        for number, start in enumerate(range(0, len(table), PLACES_A_CHUNK), last):
+            write_chunk(database, number, table[start : start + PLACES_A_CHUNK])
+    return added
+
+
+def traverse_id(database: sqlite3.Connection, place: Place) -> int:
+    """That of the place's traverse, which is listed after the others if it is new."""
+    key = (place.traverse, os.fsencode(place.folder or ""))
+    query = "SELECT id FROM traverses WHERE name = ? AND folder = ?"
+    if found := database.execute(query, key).fetchone():
+        return int(found[0])
+    return database.execute("INSERT INTO traverses VALUES (NULL, ?, ?, 0)", key).lastrowid or 0
+
+
+def check_types(values: Sequence[object], *types: type) -> None:
+    """SQLite lets any column hold any type."""
+    if tuple(map(type, values)) != types:
+        raise Damage("a value has the wrong type")
+
+
+def _insert(database: sqlite3.Connection, place_id: int, entry: Entry) -> None:
+    place = entry.place
+    traverse = traverse_id(database, place)
+    database.execute("UPDATE traverses SET places = places + 1 WHERE id = ?", (traverse,))
+    frame = place.frame
+    query = "SELECT 1 FROM places WHERE traverse = ? AND frame = ?"
+    is_next_array = frame is None and place.folder is None and place.traverse
+    if is_next_array or database.execute(query, (traverse, frame)).fetchone():
+        query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
+        (frame,) = database.execute(query, (traverse,)).fetchone()
+    position = stored_position(place.position)
+    row = (place_id, place.name, place.digest, traverse, frame, place.time, position)
+    database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    landmarks = (place_id, entry.seal, checksum(entry.record), entry.record)
+    database.execute("INSERT INTO landmarks VALUES (?, ?, ?, ?)", landmarks)
+    for scene in entry.scenes:
+        database.execute("INSERT INTO scenes (place, class) VALUES (?, ?)", (place_id, scene))
+
+
+def _places_from(database: sqlite3.Connection, first: int) -> int:
+    """How many places the chunk that starts there must have."""
+    return min(max(count(database) - first, 0), PLACES_A_CHUNK)
+
+
+def _row(database: sqlite3.Connection, query: str, place_id: int) -> Any:
+    """None past the last place, which a reader that has not yet noticed a removal may ask for."""
+    row = database.execute(query, (place_id,)).fetchone()
+    if row is None and place_id < count(database):
+        raise Damage(f"place {place_id} is missing")
+    return row
+
+
+def _position(stored: str | None) -> Position | None:
+    try:
+        return None if stored is None else positions.from_json(json.loads(stored))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Damage("a position cannot be read") from error
+
+
+@functools.lru_cache(maxsize=1)  # Consecutive places share a folder, and a Path is slow to make.
+def _folder(stored: bytes) -> Path | None:
+    return Path(os.fsdecode(stored)) if stored else None

@@ -1,0 +1,188 @@
+"""Removing and merging."""
+
+import contextlib
+import dataclasses
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import mroi_jax as mroi
+from experiments import kills
+from mroi_jax.mapping.database import create_database
+from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.removing import remove
+from mroi_jax.mapping.rows import Entry
+from mroi_jax.mapping.store import Store
+
+
+def test_adding_merging_and_building_both_give_the_same_answers(day_map, street, tmp_path):
+    mroi.build_map(tmp_path / "night", street / "night")
+    mroi.build_map(tmp_path / "built", [street / "day", street / "night"])
+    maps = [day_map, tmp_path / "night", day_map]
+    assert mroi.merge_maps(tmp_path / "merged", maps) == mroi.Added(added=24, skipped=12)
+    results = []
+    for path in (day_map, tmp_path / "merged", tmp_path / "built"):
+        with mroi.PlaceMap.open(path) as places:
+            assert places.add(street / "night").added == (12 if path == day_map else 0)
+            answers = [list(places.query(street / "night", 5, sequence=x)) for x in (False, True)]
+        results.append((answers, list(kills.contents(path).items())))
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_all_that_a_place_has_stays_with_it_through_any_edits(seed, tmp_path):
+    random, path, other = np.random.default_rng(seed), tmp_path / "map", tmp_path / "other"
+    header = Header.of(mroi.load_extractor(kills.RECIPE))
+    create_database(path, header, finished=True)
+    expected = {}
+
+    def some_place(walk, frame):
+        position = mroi.Local(*random.random(2)) if frame % 2 else None
+        name, folder = f"{walk}/{frame}.jpg", Path("/walks", walk)
+        return mroi.Place(name, random.bytes(32), folder, frame, f"{2000 + frame}", position)
+
+    def new_entries(step):
+        frames = random.permutation(600)[: random.choice([1, 30, 256, 300])].tolist()
+        places = [some_place(f"{step}{'ab'[frame % 3 == 0]}", frame) for frame in frames]
+        made = [Entry(x, random.bytes(1), random.bytes(256), [x.frame % 5, 7]) for x in places]
+        expected.update({entry.place.name: entry for entry in made})
+        return made
+
+    for step in range(20):
+        edit = random.choice(["add", "merge", "remove", "traverse", "move"]) if expected else "add"
+        names = random.permutation(list(expected))[: random.choice([1, 3, 256, 400])].tolist()
+        with contextlib.closing(Store(path)) as store:
+            if edit == "add":
+                store.append_entries(new_entries(step))
+            elif edit == "move":
+                place = dataclasses.replace(expected[names[0]].place, position=mroi.Local(step, 1))
+                expected[place.name] = expected[place.name]._replace(place=place)
+                store.move({place.name: place.position})
+            elif edit != "merge":
+                typed = names if edit == "remove" else [names[0].partition("/")[0]]
+                gone = [x for x in expected if x in typed or x.partition("/")[0] in typed]
+                assert remove(store, typed) == len([expected.pop(name) for name in gone])
+        if edit == "merge":
+            create_database(other, header, finished=True)
+            with contextlib.closing(Store(other)) as store:
+                store.append_entries(new_entries(step))
+            mroi.merge_maps(path, random.permutation([path, other]).tolist(), overwrite=True)
+        assert kills.contents(path) == expected
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("read", ["dealt_codes", "landmarks", "labels"])
+def test_a_removal_in_the_midst_of_a_query_gives_no_wrong_name(
+    read, on_device, noise, noise_map, monkeypatch
+):
+    plain, removed = getattr(Store, read), []
+
+    def remove_then_read(*arguments, **options):
+        if not removed:
+            removed.append(mroi.remove_places(noise_map, [f"a/{n}.png" for n in range(100)]))
+        return plain(*arguments, **options)
+
+    monkeypatch.setattr(Store, read, remove_then_read)
+    names = ["a/5.png", "a/100.png", "b/299.png"]
+    with mroi.PlaceMap.open(noise_map, devices=jax.devices()[:1] if on_device else None) as places:
+        gone, *kept = (best for _, (best,) in places.query([noise / name for name in names]))
+    assert removed == [100]
+    assert gone.score < 0.5
+    assert [(match.place, match.score) for match in kept] == [(name, 1) for name in names[1:]]
+
+
+def test_a_camera_is_followed_across_removals_until_no_place_is_left(noise, noise_places):
+    camera = noise_places.sequence()
+    for frame in range(290, 298):
+        assert camera.localize(noise / "b" / f"{frame}.png")[0].place == f"b/{frame}.png"
+        if frame in (292, 295):
+            noise_places.remove("a" if frame == 292 else ["b/1.png", "b/2.png"])
+    assert noise_places.remove("b/") == 298
+    assert camera.localize(noise / "b" / "298.png") == []
+    assert noise_places.localize(noise / "b" / "298.png") == []
+
+
+def test_seqslam_answers_every_frame_across_a_removal(street, tmp_path):
+    with mroi.PlaceMap.create(tmp_path / "map", mroi.load_extractor("seqslam")) as places:
+        places.add([street / "night", street / "day"])
+        answers = places.query(street / "day")
+        found = [next(answers), next(answers)]
+        places.remove("night")
+        assert [(name, best.place) for name, (best,) in [*found, *answers]] == [
+            (f"day/{n}.jpg",) * 2 for n in range(12)
+        ]
+
+
+def test_a_maps_own_queries_stop_at_a_removal(noise_places):
+    answers = noise_places.query_own()
+    next(answers)
+    noise_places.remove("a/20.png")
+    with pytest.raises(mroi.MroiError, match="lost places"):
+        list(answers)
+
+
+def test_traverses_keep_the_order_that_ground_truth_by_index_needs(noise, noise_map, tmp_path):
+    mroi.remove_places(noise_map, "a/0.png")
+    mroi.merge_maps(tmp_path / "merged", noise_map)
+    pairs = np.zeros((599, 1), bool)
+    pairs[299 + 7] = True
+    np.savez(tmp_path / "truth.npz", GThard=pairs)
+    for path in (noise_map, tmp_path / "merged"):
+        with mroi.PlaceMap.open(path) as places:
+            assert places.places()[0].traverse == "b"
+            result = mroi.evaluate(
+                places, noise / "b" / "7.png", ground_truth=tmp_path / "truth.npz"
+            )
+        assert result.recall_percent[1] == 100
+
+
+def test_an_unknown_name_removes_nothing(noise_map):
+    before = noise_map.read_bytes()
+    for name, cure in (("a/7", r"did you mean a/7\.png"), ("c", "as `query`"), ("", "as `query`")):
+        with pytest.raises(mroi.MroiError, match=f"nothing was removed.*{cure}"):
+            mroi.remove_places(noise_map, ["b", name])
+    assert noise_map.read_bytes() == before
+
+
+def test_a_clash_in_a_merge_offers_a_prefix(noise, tmp_path):
+    (tmp_path / "a").mkdir()
+    shutil.copy(noise / "b" / "0.png", tmp_path / "a")
+    mroi.build_map(tmp_path / "other", tmp_path / "a", kills.RECIPE)
+    out, maps = tmp_path / "out", [noise / "a.mroi", tmp_path / "other"]
+    with pytest.raises(mroi.MroiError, match=r"a/0\.png.*--prefix"):
+        mroi.merge_maps(out, maps)
+    assert not out.exists()
+    mroi.merge_maps(out, maps, prefixes=["x/"])
+    with mroi.PlaceMap.open(shutil.copy(maps[0], tmp_path)) as added:
+        added.add(tmp_path / "a", prefix="x/")
+    assert kills.contents(out) == kills.contents(tmp_path / "a.mroi")
+    with pytest.raises(mroi.MroiError, match="--overwrite"):
+        mroi.merge_maps(out, maps[0])
+
+
+def test_a_merge_of_maps_that_conflict_is_refused_by_name(extractor, day_map, tmp_path):
+    header, other = Header.of(extractor), tmp_path / "other"
+    changes = {
+        "seed": {"recipe": mroi.get_recipe(seed=1)},
+        "weights": {"weights_digest": "0" * 64},
+        "projection": {"projection_digest": "0" * 64},
+        "position bias": {"position_bias": -header.position_bias},
+        "unfinished": {},
+    }
+    for cause, change in changes.items():
+        create_database(other, dataclasses.replace(header, **change), finished=bool(change))
+        with pytest.raises(mroi.MroiError, match=f"(differ in|is) {cause}"):
+            mroi.merge_maps(tmp_path / "out", [day_map, other])
+    frame = np.zeros((20, 30, 3), np.uint8)
+    with (
+        mroi.PlaceMap.open(day_map) as ours,
+        mroi.PlaceMap.create(other, extractor, overwrite=True) as theirs,
+    ):
+        ours.add_image(frame, "here", position=mroi.Local(1, 2))
+        theirs.add_image(frame, "there", position=mroi.Geographic(1, 2))
+    with pytest.raises(mroi.MroiError, match="coordinate frames"):
+        mroi.merge_maps(tmp_path / "out", [day_map, other])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["day.mroi", "other"]

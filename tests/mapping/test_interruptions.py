@@ -1,0 +1,171 @@
+"""Kills, full disks, copies, and programs that use one map at once."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import mroi_jax as mroi
+from experiments import kills
+from mroi_jax import atomic
+from mroi_jax.mapping import database, drafts
+from mroi_jax.mapping.removing import remove
+from mroi_jax.mapping.store import Store
+
+
+@pytest.mark.parametrize("command", kills.COMMANDS)
+def test_a_kill_or_a_full_disk_loses_nothing_and_repeats_nothing(command, noise, tmp_path):
+    trials = kills.Trials(command, noise, tmp_path)
+    for _ in range(2):
+        trials.kill()
+    trials.run_short()
+    assert trials.seen["Times"] == 3
+
+
+@pytest.mark.parametrize("command", kills.COMMANDS)
+def test_a_command_that_got_through_can_be_repeated(command, noise, tmp_path):
+    start, call = kills.COMMANDS[command]
+    if start:
+        shutil.copy(noise / start, tmp_path / "map")
+    assert call(noise, tmp_path / "map") > 0
+    after = kills.contents(tmp_path / "map")
+    assert call(noise, tmp_path / "map") == 0
+    assert kills.contents(tmp_path / "map") == after
+
+
+def test_a_replacement_that_stopped_before_its_move_is_not_made_again(
+    noise, noise_map, monkeypatch
+):
+    def build():
+        return mroi.build_map(noise_map, noise / "b", kills.RECIPE, overwrite=True)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(drafts, "move_database", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            build()
+    assert len(kills.contents(noise_map)) == 600
+    assert build() == mroi.Added(added=0, skipped=300)
+    assert kills.contents(noise_map) == kills.contents(noise / "b.mroi")
+
+
+def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
+    """A commit writes its pages in rising order, so a kill leaves the first few."""
+    with contextlib.closing(Store(noise_map)) as store:
+        remove(store, "b/299.png")
+        before, expected = noise_map.read_bytes(), [kills.contents(noise_map)]
+        remove(store, ["a/3.png", "a/280.png"])
+        after = noise_map.read_bytes()
+    expected.append(kills.contents(noise_map))
+    pages = [at for at in range(0, len(after), 2048) if before[at:][:2048] != after[at:][:2048]]
+    copy, refused = tmp_path / "copy", 0
+    for cut in [*pages, len(after)]:
+        copy.write_bytes(after[:cut] + before[cut:])
+        try:
+            Store(copy).close()
+        except mroi.MroiError:
+            refused += 1
+        else:
+            assert kills.contents(copy) in expected
+    assert 5 < refused < len(pages)
+
+
+def test_a_map_opens_read_only_and_away_from_its_images(noise, noise_map, monkeypatch):
+    shutil.copy(noise / "a" / "0.png", gone := noise_map.with_name("gone.png"))
+    with mroi.PlaceMap.open(noise_map) as places:
+        places.remove("a")
+        places.add(gone)
+    gone.unlink()
+    path = noise_map.rename(noise_map.with_name("moved"))
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):  # Root writes to anything. SQLite falls back to this mode.
+        monkeypatch.setattr(database, "_uri", lambda path, _: f"{path.as_uri()}?mode=ro")
+    mroi.check_map(path)
+    with mroi.PlaceMap.open(path) as places:
+        assert places.localize(noise / "a" / "0.png")[0].place == "gone.png"
+        with pytest.raises(mroi.MroiError, match="read-only"):
+            places.remove("b")
+
+
+def test_two_writers_and_a_remover_lose_nothing_and_a_reader_is_never_wrong(noise, tmp_path):
+    path = shutil.copy(noise / "a.mroi", tmp_path / "map")
+
+    def add(prefix):
+        with mroi.PlaceMap.open(path) as places:
+            return places.add(noise / "b", prefix=prefix).added
+
+    def thin():
+        return sum(mroi.remove_places(path, f"a/{number}.png") for number in range(20))
+
+    with mroi.PlaceMap.open(path) as reader, ThreadPoolExecutor(4) as pool:
+        work = [*(pool.submit(add, prefix) for prefix in ("", "", "x")), pool.submit(thin)]
+        for number in range(299, 199, -1):
+            assert reader.localize(noise / "a" / f"{number}.png")[0].place == f"a/{number}.png"
+        first, second, other, removed = (x.result() for x in work)
+    assert (first + second, other, removed) == (300, 300, 20)
+    held, expected = kills.contents(path), kills.contents(noise / "both.mroi")
+    assert len(held) == 880
+    for name, entry in held.items():
+        alone = expected[name.removeprefix("x/")]
+        assert (entry.code, entry.place.frame) == (alone.code, alone.place.frame)
+
+
+def test_a_query_is_answered_in_the_midst_of_a_large_write(noise, noise_places, monkeypatch):
+    monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0)
+    path = noise_places._store.path
+    with contextlib.closing(Store(path)) as writer, writer.transaction(write=True) as open_write:
+        open_write.execute("UPDATE global_codes SET codes = zeroblob(2000000)")
+        with mroi.PlaceMap.open(path) as reader:
+            assert reader.localize(noise / "b" / "5.png")[0].place == "b/5.png"
+            with pytest.raises(mroi.MroiError, match=r"keeps .* locked"):
+                reader.remove("a")
+
+
+def test_a_second_build_of_one_map_is_refused(noise, tmp_path):
+    def meanwhile(*_):
+        with pytest.raises(mroi.MroiError, match="another program is writing"):
+            mroi.build_map(tmp_path / "map", noise / "b", kills.RECIPE)
+
+    mroi.build_map(tmp_path / "map", noise / "a", kills.RECIPE, on_estimate=meanwhile)
+    assert kills.contents(tmp_path / "map") == kills.contents(noise / "a.mroi")
+
+
+def test_a_look_at_a_map_keeps_this_processs_lock_on_it(noise_map):
+    other = (
+        "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    )
+    with contextlib.closing(Store(noise_map)) as store, store.transaction(write=True):
+        assert database.looks_like_map(noise_map)
+        ended = subprocess.run([sys.executable, "-Sc", other, noise_map], capture_output=True)
+    assert b"locked" in ended.stderr
+
+
+def test_a_reader_of_a_replaced_map_leaves_the_new_ones_journal_alone(noise, noise_places):
+    path = noise_places._store.path
+    mroi.merge_maps(path, noise / "a.mroi", overwrite=True)
+    with contextlib.closing(sqlite3.connect(path)) as writer:
+        writer.executescript("PRAGMA cache_size = 1; BEGIN; DELETE FROM global_codes")
+        with pytest.raises(mroi.MroiError, match="replaced or moved"):
+            len(noise_places)
+        assert os.path.exists(f"{path}-journal")
+
+
+def test_a_map_is_not_replaced_in_the_midst_of_a_write(noise, noise_map, monkeypatch):
+    monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0)
+    with contextlib.closing(Store(noise_map)) as store, store.transaction(write=True) as writing:
+        writing.execute("UPDATE places SET time = '2000'")
+        with pytest.raises(mroi.MroiError, match=r"keeps .* locked"):
+            mroi.merge_maps(noise_map, noise / "a.mroi", overwrite=True)
+    assert [x.place.time for x in kills.contents(noise_map).values()] == ["2000"] * 600
+
+
+def test_a_draft_that_a_kill_left_is_cleared_away(tmp_path):
+    for left in (".out.csv.draft", ".out.csv.lock"):
+        (tmp_path / left).write_text("half")
+    with atomic.replacing(tmp_path / "out.csv") as draft, draft.open("a") as file:
+        file.write("whole")
+    assert {x.name: x.read_text() for x in tmp_path.iterdir()} == {"out.csv": "whole"}
