@@ -5,7 +5,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-DRAFT, LOCK = ".mroi-draft", ".mroi-lock"
+from mroi_jax.atomic import locked
+
+DRAFT, LOCK = ".mroi.draft", ".mroi.lock"
+_NO_TIMEOUT = -1  # A download may take any time.
 
 
 @contextlib.contextmanager
@@ -14,10 +17,8 @@ def drafting_in(folder: Path) -> Iterator[Path]:
 
     Its name is fixed, so that the next run frees the space that a killed one has taken.
     """
-    from filelock import FileLock
-
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / LOCK):
+    with locked(folder / "mroi", "lock", _NO_TIMEOUT):
         shutil.rmtree(folder / DRAFT, ignore_errors=True)
         (folder / DRAFT).mkdir()
         try:

@@ -4,9 +4,11 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
 from experiments.random_caffe import encode
+from mroi_jax import PlaceMap, load_extractor
 from mroi_jax.cli import main
 from mroi_jax.pretrained.downloads import Download
 from tests.caffe_nets import small_net
@@ -56,7 +58,11 @@ def test_the_commands_page(mroi, street, tmp_path, monkeypatch):
     monkeypatch.setattr(Download, "fetch", lambda *_: tmp_path / "model.caffemodel")
     shutil.copytree(street / "day", "day")
     shutil.copytree(street, "photos_by_class")
+    with PlaceMap.create("town.mroi", load_extractor("seqslam")) as town:
+        for name in ("day/Image016.jpg", "day/Image017.jpg", "drive.mp4#40", "night/0.jpg"):
+            town.add_image(np.zeros((32, 64, 3), np.uint8), name)
     for words in examples(ROOT / "docs" / "commands.md") + examples(ROOT / "weights" / "README.md"):
         status, _, messages = mroi(*words)
         assert status == 0, (words, messages)
+    assert mroi("info", "town.mroi")[1].startswith("1 place,")
     assert "Classes of scene:\n  day: " in mroi("info", "campus.mroi")[1]

@@ -14,7 +14,6 @@ import pytest
 
 import mroi_jax as mroi
 from mroi_jax.pretrained import bing, data_sets
-from mroi_jax.pretrained.drafts import LOCK
 from mroi_jax.pretrained.published import PUBLISHED
 
 
@@ -42,7 +41,7 @@ def served(tmp_path, monkeypatch):
 
 def cached(tmp_path):
     files = (tmp_path / "cache").rglob("*")
-    return sorted(path.name for path in files if path.is_file() and path.name != LOCK)
+    return sorted(path.name for path in files if path.is_file())
 
 
 def test_a_recipe_downloads_once_and_checks_the_digest(served, small_model, tmp_path, monkeypatch):

@@ -23,7 +23,6 @@ from mroi_jax.errors import MroiError
 from mroi_jax.pretrained import data_sets
 from mroi_jax.pretrained.caffe import convert_caffe, load_caffe_model
 from mroi_jax.pretrained.downloads import Download
-from mroi_jax.pretrained.drafts import LOCK
 from mroi_jax.pretrained.hub import HubFile
 
 CONTENT = random.Random(0).randbytes(50_000) + bytes(250_000)  # An archive of it is smaller.
@@ -34,7 +33,14 @@ FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 # Children are forked from a process that has made the slow imports, and has started no threads.
 CHILDREN = multiprocessing.get_context("forkserver")
 CHILDREN.set_forkserver_preload(
-    ["orbax.checkpoint", "pooch", "pytest", "requests", "mroi_jax.pretrained.conversion"]
+    [
+        "filelock",
+        "orbax.checkpoint",
+        "pooch",
+        "pytest",
+        "requests",
+        "mroi_jax.pretrained.conversion",
+    ]
 )
 
 
@@ -129,7 +135,7 @@ def server():
 
 
 def names_in(folder):
-    return sorted(path.name for path in folder.iterdir() if path.name != LOCK)
+    return sorted(path.name for path in folder.iterdir())
 
 
 @pytest.mark.parametrize("member", [None, "model"])
