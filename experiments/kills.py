@@ -13,6 +13,7 @@ import multiprocessing
 import resource
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -22,6 +23,7 @@ from typing import Any
 import numpy as np
 from absl import flags
 from PIL import Image
+from tqdm import tqdm
 
 import mroi_jax as mroi
 from experiments import runner
@@ -169,6 +171,7 @@ class Trials:
 
 def _run(command: str, inputs: Path, path: Path, most_bytes: int | None, pipe: Connection) -> None:
     """Tells the map's size after each commit, and then how the command ended."""
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a kill would leak.
     if command in ("build", "add"):  # Compiled first, or most kills would come before any write.
         with mroi.PlaceMap.temporary(mroi.load_extractor(RECIPE)) as places:
             places.add([inputs / "a" / "0.png", inputs / "a" / "1.png"])

@@ -33,7 +33,7 @@ from mroi_jax.mapping.removing import remove
 from mroi_jax.mapping.resident import load_map
 from mroi_jax.mapping.rows import Place
 from mroi_jax.mapping.sequence import SequenceLocalizer
-from mroi_jax.mapping.sharing import check_alike, describe_together, sample_of, spread
+from mroi_jax.mapping.sharing import check_alike, check_same_map, describe_together, spread
 from mroi_jax.mapping.store import Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.pretrained.catalogue import NETWORKS
@@ -204,8 +204,8 @@ class PlaceMap(StoreOwner):
             for traverse in by_traverse(files):
                 require_one_route(traverse, "--sequence")
         if spans_processes(self._mesh):
-            asked = (sample_of(self._store), top_k, sequence, least)
-            check_alike(self._mesh, self.extractor, files, asked)
+            check_same_map(self._mesh, self._store)
+            check_alike(self._mesh, self.extractor, files, (top_k, sequence, least))
         batches = describe_together(
             self._mesh, self.extractor, files, on_unreadable=on_unreadable, progress=progress
         )

@@ -24,6 +24,7 @@ from mroi_jax.mapping.processes import (
     gather_arrays,
     gather_facts,
     leads,
+    least_of,
     processes_of,
     spans_processes,
 )
@@ -31,6 +32,10 @@ from mroi_jax.mapping.store import Store
 
 _BATCHES_A_TURN = 8
 _PLACES_SAMPLED = 64
+_UNLIKE = (
+    "the processes see different sources, maps, settings or weights; "
+    "give each the same command and the same files"
+)
 _NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 
 Batches = Iterator[tuple[list[tuple[ImageFile, Picture]], Features]]
@@ -44,16 +49,20 @@ def check_alike(
         settings = (extractor.recipe, extractor.network.digest, projection_digest(extractor))
         work = repr((settings, [file.name for file in files], more)).encode()
         if len(set(gather_facts(mesh, hashlib.sha256(work).hexdigest()))) > 1:
-            raise MroiError(
-                "the processes see different sources, maps, settings or weights; "
-                "give each the same command and the same files"
-            )
+            raise MroiError(_UNLIKE)
 
 
-def sample_of(store: Store) -> object:
-    """Enough to tell a stale copy of a map, or another map, without reading it all."""
-    count = store.count()
-    return count, store.labels(range(count - 1, -1, -max(count // _PLACES_SAMPLED, 1)))
+def check_same_map(mesh: Mesh | None, store: Store) -> None:
+    """Refuses a job in which a process has a stale copy of the map, or another map."""
+
+    def sample() -> str:
+        count = store.count()
+        labels = store.labels(range(count - 1, -1, -max(count // _PLACES_SAMPLED, 1)))
+        return hashlib.sha256(repr((count, labels)).encode()).hexdigest()
+
+    while len(set(gather_facts(mesh, ours := sample()))) > 1:
+        if least_of(mesh, ours == sample()):  # Else a write came between the processes' reads.
+            raise MroiError(_UNLIKE)
 
 
 def describe_together(

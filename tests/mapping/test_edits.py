@@ -3,6 +3,9 @@
 import contextlib
 import dataclasses
 import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -11,10 +14,12 @@ import pytest
 
 import mroi_jax as mroi
 from experiments import kills
+from mroi_jax.mapping import processes, resident
 from mroi_jax.mapping.database import create_database
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.removing import remove
 from mroi_jax.mapping.rows import Entry
+from mroi_jax.mapping.sharing import check_same_map
 from mroi_jax.mapping.store import Store
 
 
@@ -92,6 +97,62 @@ def test_a_removal_in_the_midst_of_a_query_gives_no_wrong_name(
     assert removed == [100]
     assert gone.score < 0.5
     assert [(match.place, match.score) for match in kept] == [(name, 1) for name in names[1:]]
+
+
+@pytest.fixture
+def as_two_processes(monkeypatch):
+    """Runs a call in two threads whose collectives meet, and must come from the same line."""
+    barrier, told = threading.Barrier(2, timeout=120), {}
+
+    def gather(_, array):
+        caller = sys._getframe(2)
+        told[threading.get_ident()] = (caller.f_code, caller.f_lineno), array
+        barrier.wait()
+        (line, first), (other_line, second) = told.values()
+        barrier.wait()
+        assert line == other_line
+        return np.stack([first, second])
+
+    def run(call, *arguments):
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(call, arguments))
+
+    monkeypatch.setattr(processes, "spans_processes", lambda _: True)
+    monkeypatch.setattr(processes, "gather_arrays", gather)
+    return run
+
+
+@pytest.mark.parametrize("room", [0, 2**30])
+@pytest.mark.parametrize("read", ["count", "dealt_codes", "labels"])
+def test_the_processes_of_a_job_stay_in_step_when_a_removal_overtakes_one(
+    read, room, as_two_processes, noise, noise_map, monkeypatch
+):
+    monkeypatch.setattr(resident, "_BYTES_ON_A_CPU", room)
+    plain, once = getattr(Store, read), threading.Lock()
+
+    def remove_then_read(*arguments, **options):
+        if once.acquire(blocking=False):
+            mroi.remove_places(noise_map, "a")
+        return plain(*arguments, **options)
+
+    def answer(path):
+        with mroi.PlaceMap.open(path, devices=jax.devices()[:1]) as places:
+            if read == "count":
+                check_same_map(places._mesh, places._store)
+            return places.localize(noise / "b" / "299.png")[0].place
+
+    monkeypatch.setattr(Store, read, remove_then_read)
+    assert as_two_processes(answer, noise_map, noise_map) == ["b/299.png"] * 2
+    assert once.locked()
+
+
+def test_processes_with_different_maps_are_refused(as_two_processes, noise):
+    def check(name):
+        with contextlib.closing(Store(noise / name)) as store:
+            check_same_map(jax.make_mesh((1,), ("x",)), store)
+
+    with pytest.raises(mroi.MroiError, match="different sources, maps"):
+        as_two_processes(check, "a.mroi", "b.mroi")
 
 
 def test_a_camera_is_followed_across_removals_until_no_place_is_left(noise, noise_places):
