@@ -56,12 +56,16 @@ def test_a_replacement_that_stopped_before_its_move_is_not_made_again(
 def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
     """A commit writes its pages in rising order, so a kill leaves the first few."""
     with contextlib.closing(Store(noise_map)) as store:
-        remove(store, "b/299.png")
+        # With free pages the file does not grow, which SQLite would notice by itself.
+        remove(store, [f"b/{number}.png" for number in range(300) if number % 20])
         before, expected = noise_map.read_bytes(), [kills.contents(noise_map)]
         remove(store, ["a/3.png", "a/280.png"])
         after = noise_map.read_bytes()
     expected.append(kills.contents(noise_map))
-    pages = [at for at in range(0, len(after), 2048) if before[at:][:2048] != after[at:][:2048]]
+    assert len(after) == len(before)
+    pages = [
+        at for at in range(0, len(after), 2048) if before[at : at + 2048] != after[at : at + 2048]
+    ]
     copy, refused = tmp_path / "copy", 0
     for cut in [*pages, len(after)]:
         copy.write_bytes(after[:cut] + before[cut:])
