@@ -34,7 +34,7 @@ PRAGMA trusted_schema = OFF;  -- These two are SQLite's advice for a file from a
 PRAGMA cell_size_check = ON;
 PRAGMA cache_spill = 65536;  -- Pages. A writer that spills shuts readers out until it commits.
 """
-_SET_MARK = "UPDATE state SET writing = ?1 WHERE writing IS NOT ?1"
+_SET_MARK = "UPDATE state SET writing = :mark WHERE writing IS NOT :mark"
 _MOVED = "{path} was replaced or moved while open; open it again"
 _FEWEST_FOR_TWO_THREADS = 64
 _NOT_A_MAP = "{path} is not a map; name a file that `mroi build` made"
@@ -107,7 +107,7 @@ class Database:
         with self._lock, _naming_failures(self.path), self._connection as database:
             self._begin(database, write=write)
             # The mark has a commit of its own, so that it is in the file before any torn page.
-            while write and database.execute(_SET_MARK, (self._mark,)).rowcount:
+            while write and database.execute(_SET_MARK, {"mark": self._mark}).rowcount:
                 database.commit()
                 self._begin(database, write=True)
             self._has_written |= write

@@ -106,10 +106,10 @@ class Store(Database):
 
     def move(self, places: Mapping[str, Position]) -> int:
         """Gives known places new positions, and returns how many of them that changed."""
-        query = "UPDATE places SET position = ?1 WHERE name = ?2 AND position IS NOT ?1"
+        query = "UPDATE places SET position = :new WHERE name = :name AND position IS NOT :new"
         with self.transaction(write=True) as database:
             rows.check_frame(rows.any_position(database), places.values())
-            moves = [(rows.stored_position(position), name) for name, position in places.items()]
+            moves = [{"new": rows.stored_position(x), "name": name} for name, x in places.items()]
             moved = database.executemany(query, moves).rowcount
             if moved:
                 database.execute("UPDATE state SET command = NULL")
