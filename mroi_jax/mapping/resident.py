@@ -19,9 +19,7 @@ from mroi_jax.mapping.store import Store
 _PLACES_A_WRITE = 64
 _PLACES_A_READ = 1024
 _PLACES_LOADED_A_QUERY = 48  # Streaming reads as many from the file.
-_SHARE_OF_MEMORY = (
-    0.5  # Of what is free. The rest is for the network, and for the caller's own work.
-)
+_SHARE_OF_MEMORY = 0.5  # Of what is free. The rest is for the network and the caller.
 _BYTES_ON_A_CPU = 2**30  # It reports no limit.
 
 
