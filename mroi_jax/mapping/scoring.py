@@ -96,7 +96,9 @@ def _score_whole(recipe: Recipe, query: Features, places: Features) -> Float[Arr
     ours, theirs = query.descriptors[0], places.descriptors[:, 0]
     if recipe.seqslam_frames:
         return difference_score(ours, theirs)
-    return product("d,pd->p", ours, theirs, theirs.dtype)
+    # For a product with a lone vector, XLA on CPU would first convert every place to float32.
+    with_zeros = jnp.pad(ours[None], ((0, 1), (0, 0)))
+    return product("pd,qd->pq", theirs, with_zeros, theirs.dtype).sum(axis=1)
 
 
 def match_landmarks(recipe: Recipe, query: Features, places: Features) -> LandmarkPairs:
