@@ -142,7 +142,10 @@ class LandmarkShelf(Shelf):
             return self._scores(queries)[:, : len(self)], self._place_ids
 
     def _load(self, place_ids: np.ndarray, first_new: int) -> None:
-        size = _BYTES_A_BLOCK // record_dtype(self._store.header.recipe).itemsize + 1
+        recipe = self._store.header.recipe
+        size = _BYTES_A_BLOCK // record_dtype(recipe).itemsize + 1
+        if recipe.regions == "whole":  # A product with few places is mostly overhead.
+            size = max(size, PLACES_A_CHUNK)
         whole = first_new // size
         keep = jax.device_put if jax.default_backend() == "cpu" else jax.device_get
         self._blocks = self._blocks[:whole] + tuple(
