@@ -62,6 +62,11 @@ def write_matches(answers: Answers, stream: TextIO, frame: str | None = None) ->
     return queries
 
 
+def name_in_cell(cell: str) -> str:
+    """The name that a cell of the CSV stands for."""
+    return re.sub(rf"(^|{_CELL_BREAK.pattern})\./", r"\1", cell)
+
+
 def _cells(position: Position) -> list[str]:
     decimals = DEGREE_DECIMALS if isinstance(position, Geographic) else _METRE_DECIMALS
     return [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in position]

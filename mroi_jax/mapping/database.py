@@ -194,8 +194,8 @@ def looks_like_map(path: Path) -> bool:
     return False
 
 
-def check_target(path: Path, *, overwrite: bool) -> None:
-    """Raises unless a new map may be written at `path`."""
+def check_target(path: Path, *, overwrite: bool, extender: str = "add") -> None:
+    """Raises unless a new map may be written at `path`. `extender` would keep the old one."""
     if not path.exists():
         return
     if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
@@ -203,8 +203,10 @@ def check_target(path: Path, *, overwrite: bool) -> None:
             f"{path} is a folder, an image or a video; name the map first, then its sources"
         )
     if not overwrite:
-        other_cure = "extend it with `mroi add`" if looks_like_map(path) else "choose another name"
-        raise MroiError(f"{path} already exists; {other_cure}, or replace it with --overwrite")
+        cure = (
+            f"extend it with `mroi {extender}`" if looks_like_map(path) else "choose another name"
+        )
+        raise MroiError(f"{path} already exists; {cure}, or discard it with --overwrite")
 
 
 def create_database(
@@ -220,9 +222,10 @@ def create_database(
         until_replaced.enter_context(_retiring(path))
 
 
-def move_database(source: Path, target: Path) -> None:
-    """Puts a closed map in the place of another."""
+def move_database(source: Path, target: Path, last_check: Callable[[], None]) -> None:
+    """Puts a closed map in the place of another. Nothing is written to that after `last_check`."""
     with _retiring(target):
+        last_check()
         replace_file(source, target)
 
 

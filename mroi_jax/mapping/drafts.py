@@ -18,15 +18,23 @@ def create_empty(path: Path, header: Header, *, overwrite: bool) -> None:
         create_database(path, header, finished=True)
 
 
-def check_draft_target(path: Path, command: bytes, *, overwrite: bool) -> None:
+def check_draft_target(
+    path: Path, command: bytes, *, overwrite: bool, extender: str = "add"
+) -> None:
     """Raises unless `command` may make a map at `path`, or perhaps go on with one there."""
     if not _passes(path, lambda store: not store.is_finished() or store.command() == command):
-        check_target(path, overwrite=overwrite)
+        check_target(path, overwrite=overwrite, extender=extender)
 
 
 @contextlib.contextmanager
 def drafting(
-    path: Path, header: Header, command: bytes, fits: Callable[[Store], bool], *, overwrite: bool
+    path: Path,
+    header: Header,
+    command: bytes,
+    fits: Callable[[Store], bool],
+    *,
+    overwrite: bool,
+    last_check: Callable[[], None] = lambda: None,
 ) -> Iterator[Store]:
     """Yields the map to fill, which is marked unfinished until the block ends.
 
@@ -36,6 +44,7 @@ def drafting(
         command: Tells this command from others. One that was killed after its last commit finds
             its own finished map, and ends as if it had made it now.
         fits: Whether a map that is there already holds only what this command would put in it.
+        last_check: Raises if the old map must stay after all.
     """
 
     def resumes(draft: Path) -> bool:
@@ -67,7 +76,7 @@ def drafting(
             yield store
             store.mark_finished(command)
         if draft != path:
-            move_database(draft, path)
+            move_database(draft, path, last_check)
 
 
 def _passes(path: Path, test: Callable[[Store], bool]) -> bool:

@@ -40,20 +40,31 @@ def merge_maps(
     with contextlib.ExitStack() as opened:
         stores = [opened.enter_context(contextlib.closing(Store(Path(x)))) for x in maps]
         _check_alike(stores)
+        held = [store.places() for store in stores]
         lists = [
-            [_renamed(place, prefix) for place in store.places()]
-            for store, prefix in zip(stores, prefixes, strict=True)
+            [_renamed(place, prefix) for place in places]
+            for places, prefix in zip(held, prefixes, strict=True)
         ]
+        _join_walks(lists)
         names = _count_names(stores, lists)
         command = command_digest(place for places in lists for place in places)
-        check_draft_target(path, command, overwrite=overwrite)
+        check_draft_target(
+            path, command, overwrite=overwrite, extender=f"merge {path} {path} MAP --overwrite"
+        )
 
         def fits(draft: Store) -> bool:
             return draft.command() == command and draft.count() <= names
 
+        def last_check() -> None:
+            for store, places in zip(stores, held, strict=True):
+                if store.path.resolve() == path.resolve():
+                    _require_unchanged(path, places)
+
         total = sum(map(len, lists))
         with (
-            drafting(path, stores[0].header, command, fits, overwrite=overwrite) as draft,
+            drafting(
+                path, stores[0].header, command, fits, overwrite=overwrite, last_check=last_check
+            ) as draft,
             tqdm(total=total, unit=" places", disable=None if progress else True, delay=1) as bar,
         ):
             added = sum(
@@ -76,6 +87,30 @@ def _check_alike(stores: Sequence[Store]) -> None:
     common_frame(store.any_position() for store in stores)
 
 
+def _require_unchanged(path: Path, places: list[Place]) -> None:
+    with contextlib.closing(Store(path)) as store:
+        if store.places() != places:
+            raise MroiError(f"{path} was edited meanwhile, so it was kept; run this again")
+
+
+def _join_walks(lists: Sequence[list[Place]]) -> None:
+    """Frames from memory are numbered as they come, so a later map's follow an earlier one's."""
+    ends: dict[str, int] = {}
+    seen: set[str] = set()
+    for places in lists:
+        begun = set(ends)
+        walked = [
+            (x.frame, n) for n, x in enumerate(places) if not x.folder and x.frame is not None
+        ]
+        for frame, n in sorted(walked):
+            place = places[n]
+            if place.name not in seen:
+                seen.add(place.name)
+                number = ends[place.traverse] if place.traverse in begun else frame
+                places[n] = dataclasses.replace(place, frame=number)
+                ends[place.traverse] = number + 1
+
+
 def _count_names(stores: Sequence[Store], lists: Sequence[Sequence[Place]]) -> int:
     """A name that stands for two different images raises here, before any file is made."""
     digests: dict[str, bytes] = {}
@@ -93,15 +128,17 @@ def _copy(source: Store, prefix: str, places: Sequence[Place], draft: Store, bar
     draft.reserve_traverses(_renamed(place, prefix) for place in one_each.values())
     added = 0
     for number, start in enumerate(range(0, len(places), PLACES_A_CHUNK)):
-        names = [place.name for place in places[start : start + PLACES_A_CHUNK]]
+        listed = places[start : start + PLACES_A_CHUNK]
+        names = [place.name for place in listed]
         if len(draft.digests(names)) < len(names):
             entries = source.entries(number)[: len(names)]
-            entries = [entry._replace(place=_renamed(entry.place, prefix)) for entry in entries]
-            if [entry.place.name for entry in entries] != names:
+            if [_renamed(entry.place, prefix).name for entry in entries] != names:
                 raise MroiError(
                     f"{source.path} lost places meanwhile; merge again with --overwrite"
                 )
-            added += draft.append_entries(entries)
+            added += draft.append_entries(
+                [entry._replace(place=x) for entry, x in zip(entries, listed, strict=True)]
+            )
         bar.update(len(names))
     return added
 

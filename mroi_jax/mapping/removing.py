@@ -11,6 +11,7 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.names import NameMatcher
+from mroi_jax.formats.results import name_in_cell
 from mroi_jax.mapping import rows
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, command_digest
 from mroi_jax.mapping.store import Store
@@ -49,7 +50,8 @@ def remove(store: Store, names: str | Iterable[str]) -> int:
 def _ids_named(database: sqlite3.Connection, name: str) -> list[int]:
     """The place of that name, or else those of the traverses of that name."""
     name = os.fsencode(name).decode(errors="backslashreplace")  # As a file's name is stored.
-    found = database.execute("SELECT id FROM places WHERE name = ?", (name,)).fetchall()
+    query = "SELECT id FROM places WHERE name IN (:typed, :plain) ORDER BY name != :typed LIMIT 1"
+    found = database.execute(query, {"typed": name, "plain": name_in_cell(name)}).fetchall()
     if not found and (traverse := name.rstrip("/")):
         query = "SELECT id FROM places WHERE traverse IN (SELECT id FROM traverses WHERE name = ?)"
         found = database.execute(query, (traverse,)).fetchall()

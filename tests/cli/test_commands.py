@@ -125,7 +125,7 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
         ("add day.mroi day --bits 128", "unrecognized arguments"),
         ("add day.mroi day --scene_weights empty", "no scene classifier"),
         ("remove day.mroi day/0.jpg 3.jpg", "did you mean day/3.jpg"),
-        ("merge day.mroi day.mroi", "--overwrite"),
+        ("merge day.mroi day.mroi", "`mroi merge day.mroi day.mroi MAP --overwrite`, or discard"),
         ("merge new.mroi day.mroi cut.mroi", "damaged"),
         ("merge new.mroi day.mroi --prefix a --prefix b", "at most one --prefix"),
         ("query day/0.jpg day", "is not a map"),

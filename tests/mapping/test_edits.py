@@ -14,7 +14,7 @@ import pytest
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping import processes, resident
+from mroi_jax.mapping import drafts, processes, resident
 from mroi_jax.mapping.database import create_database
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.removing import remove
@@ -206,6 +206,46 @@ def test_an_unknown_name_removes_nothing(noise_map):
         with pytest.raises(mroi.MroiError, match=f"nothing was removed.*{cure}"):
             mroi.remove_places(noise_map, ["b", name])
     assert noise_map.read_bytes() == before
+
+
+def test_a_place_is_removed_by_its_name_as_the_csv_has_it(noise_places):
+    frame = np.zeros((32, 64, 3), np.uint8)
+    for name in ("@1@2@.jpg", "007", "./007"):
+        noise_places.add_image(frame, name)
+    assert noise_places.remove(["./@1@2@.jpg", "./007"]) == 2
+    assert noise_places.places()[-1].name == "007"
+
+
+@pytest.mark.parametrize("edit", ["add", "remove"])
+def test_a_merge_into_one_of_its_maps_undoes_no_edit_made_meanwhile(
+    edit, noise, tmp_path, monkeypatch
+):
+    path, move = shutil.copy(noise / "a.mroi", tmp_path), drafts.move_database
+
+    def edit_then_move(*arguments):
+        with mroi.PlaceMap.open(path) as places:
+            places.add(noise / "b" / "0.png") if edit == "add" else places.remove("a/0.png")
+        move(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(drafts, "move_database", edit_then_move)
+        with pytest.raises(mroi.MroiError, match="edited meanwhile"):
+            mroi.merge_maps(path, [path, noise / "b.mroi"], overwrite=True)
+    mroi.merge_maps(path, [path, noise / "b.mroi"], overwrite=True)
+    assert len(kills.contents(tmp_path / "a.mroi")) == (601 if edit == "add" else 599)
+    assert [x.name for x in tmp_path.iterdir()] == ["a.mroi"]
+
+
+def test_a_merged_walk_from_memory_keeps_its_order_after_removals(tmp_path):
+    extractor, frame = mroi.load_extractor(kills.RECIPE), np.zeros((32, 64, 3), np.uint8)
+    for name, numbers, gone in (("early", range(5), 2), ("late", range(4, 10), 5)):
+        with mroi.PlaceMap.create(tmp_path / name, extractor) as places:
+            for number in numbers:
+                places.add_image(frame, f"walk/{number}")
+            places.remove(f"walk/{gone}")
+    mroi.merge_maps(tmp_path / "both", [tmp_path / "early", tmp_path / "late"])
+    frames = {name: x.place.frame for name, x in kills.contents(tmp_path / "both").items()}
+    assert frames == {f"walk/{n}": n - (n > 5) for n in (0, 1, 3, 4, 6, 7, 8, 9)}
 
 
 def test_a_clash_in_a_merge_offers_a_prefix(noise, tmp_path):

@@ -112,7 +112,9 @@ def test_a_strangers_settings_are_bounded(settings, extractor, tmp_path, monkeyp
 
 
 def test_a_strangers_models_are_checked_and_start_no_download(extractor, tmp_path, monkeypatch):
-    monkeypatch.setattr(pooch, "retrieve", lambda *_, **__: pytest.fail("it started a download"))
+    monkeypatch.setattr(
+        pooch, "HTTPDownloader", lambda *_, **__: pytest.fail("it started a download")
+    )
     header, address = Header.of(extractor), "https://weights.invalid/alexnet.caffemodel"
     arrays = [np.zeros((1, 1), np.float32)] * 3
     kinds = mroi.SceneClassifier(("in",), "alexnet", "pool5", (227, 227), "0", address, *arrays)
