@@ -63,7 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     report_added(arguments.map, result)
     preset = get_recipe(arguments.recipe)
-    if not devices.is_silent() and any(changed.get(x, getattr(preset, x)) != getattr(preset, x) for x in _CHANGE_SCORES):
+    if not devices.is_silent() and any(
+        changed.get(x, getattr(preset, x)) != getattr(preset, x) for x in _CHANGE_SCORES
+    ):
         say(f"`accepted` was fitted to {preset.name}'s own settings; check it with `mroi eval`.")
     return left_out.exit_status
 
