@@ -12,7 +12,7 @@ _CALIBRATIONS = {
     "dinov2-cells": Calibration(0.0194, 0.0796, 0.142, 0.0369, 0.95, 0.2),
     "accurate": Calibration(0.0261, 0.0934, 0.152, 0.0475, 0.95, 0.171),
     "mroi": Calibration(0.0259, 0.166, 0.286, 0.077, 0.8, 0.278),
-    "mroi-lsh": Calibration(0.0389, 0.12, 0.204, 0.0795, 1.2, 0.289),
+    "mroi-lsh": Calibration(0.0391, 0.12, 0.202, 0.0822, 1.15, 0.305),
     "fast-rcnn": Calibration(0.0166, 0.134, 0.253, 0.0539, 0.8, 0.275),
     "crops": Calibration(0.0369, 0.145, 0.21, 0.0838, 0.95, 0.268),
     "holistic-conv3": Calibration(0.437, 0.758, 0.856, 0.572, 0.75, 0.0697),
