@@ -65,7 +65,8 @@ CREATE TABLE places (
     traverse INTEGER NOT NULL REFERENCES traverses,
     frame INTEGER,
     time TEXT,
-    position TEXT
+    position TEXT,
+    checksum INTEGER NOT NULL
 );
 CREATE INDEX frames ON places (traverse, frame);
 CREATE INDEX positioned ON places (id) WHERE position IS NOT NULL;

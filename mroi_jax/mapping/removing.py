@@ -16,8 +16,6 @@ from mroi_jax.mapping import rows
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, command_digest
 from mroi_jax.mapping.store import Store
 
-_ID_COLUMNS = (("places", "id"), ("landmarks", "place"), ("scenes", "place"))
-
 
 def remove_places(path: str | os.PathLike[str], names: str | Iterable[str]) -> int:
     """As `PlaceMap.remove`, for a map that is not open. It needs no weights."""
@@ -79,10 +77,10 @@ def _delete(database: sqlite3.Connection, store: Store, gone: set[int]) -> None:
         WHERE id = (SELECT traverse FROM places WHERE id = ?)"""
     database.executemany(query, keys)
     database.execute("DELETE FROM traverses WHERE places = 0")
-    for table, column in _ID_COLUMNS:
+    for table, column in (("places", "id"), ("landmarks", "place"), ("scenes", "place")):
         database.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
-        query = f"UPDATE {table} SET {column} = ? WHERE {column} = ?"
-        database.executemany(query, zip(gaps, fillers, strict=True))
+    for gap, filler in zip(gaps, fillers, strict=True):
+        rows.renumber(database, filler, gap)
 
 
 def _move_codes(

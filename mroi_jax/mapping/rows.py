@@ -18,9 +18,8 @@ from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.positions import Position
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, Damage, checksum, record_dtype
 
-_PLACES = """SELECT places.name, digest, folder, frame, time, position
-    FROM places JOIN traverses ON traverses.id = traverse
-    WHERE places.id >= ? AND places.id < ?"""
+_PLACES = """SELECT places.id, places.name, digest, traverse, frame, time, position, checksum, folder
+    FROM places LEFT JOIN traverses ON traverses.id = traverse"""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -84,41 +83,67 @@ def count(database: sqlite3.Connection) -> int:
 
 
 def digest(database: sqlite3.Connection, name: str) -> bytes | None:
-    row = database.execute("SELECT digest FROM places WHERE name = ?", (name,)).fetchone()
-    return row and row[0]
+    return next((row[2] for row in _checked_rows(database, "places.name = ?", name)), None)
 
 
 def any_position(database: sqlite3.Connection) -> Position | None:
-    query = "SELECT position FROM places WHERE position IS NOT NULL LIMIT 1"
-    return next((_position(stored) for (stored,) in database.execute(query)), None)
-
-
-def stored_position(position: Position | None) -> str | None:
-    return None if position is None else json.dumps(positions.to_json(position))
+    found = _checked_rows(database, "position IS NOT NULL LIMIT 1")
+    return next((_position(position) for *_, position, _, _ in found), None)
 
 
 def label(database: sqlite3.Connection, place_id: int) -> tuple[str, Position | None]:
     """A name and a position. Past the last place, the name is empty."""
-    row = _row(database, "SELECT name, position FROM places WHERE id = ?", place_id)
-    name, position = row or ("", None)
-    check_types((name,), str)
-    return name, _position(position)
+    for place in places(database, place_id, place_id + 1):
+        return place.name, place.position
+    _require_absent(database, place_id)
+    return "", None
 
 
 def places(
     database: sqlite3.Connection, start: int, stop: int, *, by_traverse: bool = False
 ) -> Iterator[Place]:
-    query = f"{_PLACES} ORDER BY {'traverse, ' if by_traverse else ''}places.id"
-    for name, content, folder, frame, time, position in database.execute(query, (start, stop)):
-        check_types((name, content, folder, frame or 0, time or ""), str, bytes, bytes, int, str)
+    order = "traverse, places.id" if by_traverse else "places.id"
+    found = _checked_rows(
+        database, f"places.id >= ? AND places.id < ? ORDER BY {order}", start, stop
+    )
+    for _, name, content, _, frame, time, position, _, folder in found:
         yield Place(name, content, _folder(folder), frame, time, _position(position))
+
+
+def move(database: sqlite3.Connection, name: str, position: Position) -> bool:
+    """Gives the place of that name a position, and tells whether that changed anything."""
+    new = _stored_position(position)
+    for *rest, old, _, _ in list(_checked_rows(database, "places.name = ?", name)):
+        if new != old:
+            query = "UPDATE places SET position = ?, checksum = ? WHERE name = ?"
+            database.execute(query, (new, place_checksum(*rest, new), name))
+            return True
+    return False
+
+
+def renumber(database: sqlite3.Connection, old_id: int, new_id: int) -> None:
+    """Gives a place an id that is free. Its global code is the caller's to move."""
+    for _, *rest, _, _ in list(_checked_rows(database, "places.id = ?", old_id)):
+        query = "UPDATE places SET id = ?, checksum = ? WHERE id = ?"
+        database.execute(query, (new_id, place_checksum(new_id, *rest), old_id))
+    for table in ("landmarks", "scenes"):
+        database.execute(f"UPDATE {table} SET place = ? WHERE place = ?", (new_id, old_id))
+
+
+def place_checksum(*row: Any) -> int:
+    """That of the other columns of a row of `places`."""
+    place_id, name, content, traverse, frame, time, position = row
+    return checksum(
+        content + f"{place_id}\n{name}\n{traverse}\n{frame}\n{time}\n{position}".encode()
+    )
 
 
 def record(database: sqlite3.Connection, place_id: int, size: int) -> bytes:
     """A place's landmarks. Before the first place and past the last, they are zeros."""
     query = "SELECT record, checksum FROM landmarks WHERE place = ?"
-    row = _row(database, query, place_id) if place_id >= 0 else None
+    row = database.execute(query, (place_id,)).fetchone() if place_id >= 0 else None
     if row is None:
+        _require_absent(database, place_id)
         return bytes(size)
     if not (isinstance(row[0], bytes) and len(row[0]) == size and checksum(row[0]) == row[1]):
         raise Damage(f"the landmarks of place {place_id} fail their checksum")
@@ -221,9 +246,11 @@ def _insert(database: sqlite3.Connection, place_id: int, entry: Entry) -> None:
     if is_next_array or database.execute(query, (traverse, frame)).fetchone():
         query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
         (frame,) = database.execute(query, (traverse,)).fetchone()
-    position = stored_position(place.position)
+    position = _stored_position(place.position)
     row = (place_id, place.name, place.digest, traverse, frame, place.time, position)
-    database.execute("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    database.execute(
+        "INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, place_checksum(*row))
+    )
     landmarks = (place_id, entry.seal, checksum(entry.record), entry.record)
     database.execute("INSERT INTO landmarks VALUES (?, ?, ?, ?)", landmarks)
     for scene in entry.scenes:
@@ -235,12 +262,24 @@ def _places_from(database: sqlite3.Connection, first: int) -> int:
     return min(max(count(database) - first, 0), PLACES_A_CHUNK)
 
 
-def _row(database: sqlite3.Connection, query: str, place_id: int) -> Any:
-    """None past the last place, which a reader that has not yet noticed a removal may ask for."""
-    row = database.execute(query, (place_id,)).fetchone()
-    if row is None and place_id < count(database):
+def _checked_rows(database: sqlite3.Connection, condition: str, *values: object) -> Iterator[Any]:
+    """Rows of `places`, each followed by its folder."""
+    for row in database.execute(f"{_PLACES} WHERE {condition}", values):
+        place_id, name, content, traverse, frame, time, position, expected, folder = row
+        check_types((name, content, folder, frame or 0, time or ""), str, bytes, bytes, int, str)
+        if place_checksum(place_id, name, content, traverse, frame, time, position) != expected:
+            raise Damage(f"place {place_id} fails its checksum")
+        yield row
+
+
+def _require_absent(database: sqlite3.Connection, place_id: int) -> None:
+    """A reader that has not yet noticed a removal may ask for a place past the last."""
+    if 0 <= place_id < count(database):
         raise Damage(f"place {place_id} is missing")
-    return row
+
+
+def _stored_position(position: Position | None) -> str | None:
+    return None if position is None else json.dumps(positions.to_json(position))
 
 
 def _position(stored: str | None) -> Position | None:

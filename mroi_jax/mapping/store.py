@@ -106,11 +106,9 @@ class Store(Database):
 
     def move(self, places: Mapping[str, Position]) -> int:
         """Gives known places new positions, and returns how many of them that changed."""
-        query = "UPDATE places SET position = :new WHERE name = :name AND position IS NOT :new"
         with self.transaction(write=True) as database:
             rows.check_frame(rows.any_position(database), places.values())
-            moves = [{"new": rows.stored_position(x), "name": name} for name, x in places.items()]
-            moved = database.executemany(query, moves).rowcount
+            moved = sum(rows.move(database, name, x) for name, x in places.items())
             if moved:
                 database.execute("UPDATE state SET command = NULL")
             return moved

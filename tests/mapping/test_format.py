@@ -15,10 +15,15 @@ import mroi_jax as mroi
 from experiments import kills
 from mroi_jax.mapping.database import create_database
 from mroi_jax.mapping.layout import Header
+from mroi_jax.mapping.rows import place_checksum
+from mroi_jax.mapping.store import Store
+
+RECKON = "; UPDATE places SET checksum = reckon(id, name, digest, traverse, frame, time, position)"
 
 
 def execute(path, script):
     with contextlib.closing(sqlite3.connect(path)) as database:
+        database.create_function("reckon", 7, place_checksum)
         database.executescript(script)
 
 
@@ -50,15 +55,40 @@ def test_a_flipped_bit_in_a_code_is_detected_and_not_matched(day_map, street, tm
 
 
 @pytest.mark.parametrize(
+    "change",
+    [
+        "name = 'b/2999.png'",
+        """position = '{"x": 9007.0, "y": 0.0, "z": 0.0}'""",
+        "frame = 1000",
+        "time = '2000'",
+        "digest = zeroblob(32)",
+    ],
+)
+def test_a_damaged_place_is_no_answer_and_no_edit_hides_it(change, noise, noise_map, tmp_path):
+    execute(noise_map, f"UPDATE places SET {change} WHERE id = 599")
+    with mroi.PlaceMap.open(noise_map) as places, contextlib.closing(Store(noise_map)) as store:
+        assert places.localize(noise / "a" / "3.png")[0].place == "a/3.png"
+        for use in (
+            lambda: places.localize(noise / "b" / "299.png"),
+            lambda: places.remove("a/0.png"),
+            lambda: store.move({x: mroi.Local(1, 2) for x in ("b/299.png", "b/2999.png")}),
+            lambda: mroi.merge_maps(tmp_path / "merged", noise_map),
+            lambda: mroi.check_map(noise_map),
+        ):
+            with pytest.raises(mroi.MroiError, match=r"damaged .*place 599 fails its checksum"):
+                use()
+
+
+@pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("UPDATE places SET name = 'other' WHERE id = 3", "do not belong together"),
+        ("UPDATE places SET name = 'other' WHERE id = 3" + RECKON, "do not belong together"),
         ("INSERT INTO scenes VALUES (1, 3)", "do not belong together"),
         ("DELETE FROM places WHERE id = 599", "landmarks of no place"),
         ("DELETE FROM places WHERE id = 3", "miscounted"),
         ("DELETE FROM global_codes WHERE chunk = 1", "not one a place"),
         ("UPDATE places SET frame = 'late' WHERE id = 3", "wrong type"),
-        ("UPDATE places SET position = '[1, 2]' WHERE id = 3", "position cannot be read"),
+        ("UPDATE places SET position = '[1, 2]' WHERE id = 3" + RECKON, "position cannot be read"),
         ("UPDATE places SET id = 1 << 40 WHERE id = 3", "too small"),
         ("UPDATE header SET weights_digest = 'x'", "header fails"),
         ("DELETE FROM state", "state cannot be read"),
@@ -80,12 +110,13 @@ def test_random_damage_gives_our_error_or_the_right_answer(noise, tmp_path):
         damaged[random.integers(len(whole), size=3)] ^= np.uint8(1 << trial % 8)
         damaged.tofile(path := tmp_path / str(trial))
         try:
-            mroi.check_map(path)
             with mroi.PlaceMap.open(path) as places:
                 outcomes.add(places.sequence().localize(noise / "a" / "9.png")[0].place)
         except mroi.MroiError:
             outcomes.add("refused")
-    assert {"refused"} <= outcomes <= {"refused", "a/9.png"}
+            with pytest.raises(mroi.MroiError):
+                mroi.check_map(path)
+    assert outcomes == {"refused", "a/9.png"}
 
 
 @pytest.mark.parametrize(
