@@ -1,6 +1,7 @@
 """Replaces a file only once its successor is whole, and lets one program at a time do so."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +12,11 @@ _WAIT_SECONDS = 60
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, sync: bool = True) -> Iterator[Path]:
     """Yields a new file to write, which takes the place of `path` unless the block fails.
 
     The draft always has the same name, so the next run clears away what a killed one left.
+    Without `sync` nothing waits for the disk, which suits a file that its reader verifies.
     """
     draft = _hidden(path, "draft")
     with locked(path, "lock", _WAIT_SECONDS):
@@ -22,6 +24,8 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
             draft.touch(exist_ok=False)
             yield draft
+            if sync:
+                sync_file(draft)
             replace_file(draft, path)
         finally:
             draft.unlink(missing_ok=True)
@@ -55,6 +59,12 @@ def replace_file(new: Path, old: Path) -> None:
     if old.exists():
         shutil.copymode(old, new)
     new.replace(old.resolve())
+
+
+def sync_file(path: Path) -> None:
+    """Waits until the content is on the disk. A rename could get there first, and name nothing."""
+    with path.open("rb+") as file:  # Windows syncs only what is open for writing.
+        os.fsync(file)
 
 
 def _hidden(path: Path, ending: str) -> Path:

@@ -87,7 +87,7 @@ def remembered(key: object, make: Callable[[], Result], reads: Iterable[Path] = 
     content = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
     with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
         _folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as draft, draft.open("wb") as file:
+        with replacing(path, sync=False) as draft, draft.open("wb") as file:
             file.writelines([version, _checksum(content), content])
     return result
 

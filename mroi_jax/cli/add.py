@@ -7,7 +7,9 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, counted, say, traverse_lines
+from mroi_jax.errors import MroiError
 from mroi_jax.mapping.adding import Added
+from mroi_jax.mapping.database import looks_like_map
 from mroi_jax.mapping.store import Store
 
 
@@ -20,6 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    for source in arguments.sources:
+        if looks_like_map(Path(source)):
+            raise MroiError(
+                f"{source} is a map, and `add` takes images; join maps with "
+                f"`mroi merge {arguments.map} {arguments.map} {source} --overwrite`"
+            )
     left_out = LeftOut()
     with shared.open_map(arguments) as places:
         result = places.add(

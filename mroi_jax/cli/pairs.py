@@ -47,8 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sources, left_out = arguments.sources, LeftOut()
     map_path = sources[0] if looks_like_map(Path(sources[0])) else None
-    if map_path and (arguments.recipe != "default" or arguments.neighbours):
-        raise MroiError("--recipe and --neighbours suit sources paired among themselves, not a map")
+    if map_path and (arguments.recipe != "default" or arguments.bing_model or arguments.neighbours):
+        raise MroiError(
+            "--recipe, --bing_model and --neighbours suit sources paired with each other, not a map"
+        )
     options = dataclasses.replace(
         SourceOptions(**shared.source_options(arguments)), read_exif=False
     )

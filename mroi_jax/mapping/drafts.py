@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mroi_jax.atomic import locked
 from mroi_jax.errors import MroiError
-from mroi_jax.mapping.database import check_target, create_database, looks_like_map, move_database
+from mroi_jax.mapping.database import check_target, create_database, move_database
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.store import Store
 
@@ -58,10 +58,15 @@ def drafting(
             ),
         )
 
+    def check_and_finish() -> None:
+        last_check()  # First, since a finished draft could not be told from a map of the user's.
+        with contextlib.closing(Store(draft)) as store:
+            store.mark_finished(command)
+
     with locked(path, "building"):
         draft, is_begun = path, resumes(path)
         if path.exists() and not is_begun:
-            if not overwrite and _passes(path, lambda store: not store.is_finished()):
+            if not overwrite and _passes(path, _is_unfinished):
                 raise MroiError(
                     f"{path} is an unfinished map of other images or settings; "
                     "repeat that command, or start again with --overwrite"
@@ -69,14 +74,23 @@ def drafting(
             check_target(path, overwrite=overwrite)
             draft = Path(f"{path.resolve()}.partial")
             is_begun = resumes(draft)
-            check_target(draft, overwrite=looks_like_map(draft))
+            if draft.exists() and not (is_begun or _passes(draft, _is_unfinished)):
+                raise MroiError(
+                    f"{draft} is where the new map would be made, and is no unfinished map; "
+                    "move or delete it"
+                )
         if not is_begun:
             create_database(draft, header, finished=False, command=command)
         with contextlib.closing(Store(draft)) as store:
             yield store
-            store.mark_finished(command)
+            if draft == path:
+                store.mark_finished(command)
         if draft != path:
-            move_database(draft, path, last_check)
+            move_database(draft, path, check_and_finish)
+
+
+def _is_unfinished(store: Store) -> bool:
+    return not store.is_finished()
 
 
 def _passes(path: Path, test: Callable[[Store], bool]) -> bool:

@@ -31,7 +31,7 @@ from mroi_jax.mapping.layout import Header, projection_digest
 from mroi_jax.mapping.processes import leads, least_of, spans_processes
 from mroi_jax.mapping.removing import remove
 from mroi_jax.mapping.resident import load_map
-from mroi_jax.mapping.rows import Place
+from mroi_jax.mapping.rows import Place, stored_name
 from mroi_jax.mapping.sequence import SequenceLocalizer
 from mroi_jax.mapping.sharing import check_alike, check_same_map, describe_together, spread
 from mroi_jax.mapping.store import Store, StoreOwner
@@ -146,8 +146,7 @@ class PlaceMap(StoreOwner):
         channel_order: ChannelOrder = "rgb",
     ) -> Added:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
-        if not isinstance(name, str) or not name:
-            raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
+        name = stored_name(name)
         features = describe_image(self.extractor, image_rgb, channel_order)
         added = self._store.append(
             [Place(name, array_digest(image_rgb), position=position)], features

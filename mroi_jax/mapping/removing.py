@@ -26,28 +26,38 @@ def remove_places(path: str | os.PathLike[str], names: str | Iterable[str]) -> i
 
 def remove(store: Store, names: str | Iterable[str]) -> int:
     """Removes places and whole traverses, all or none, and returns the number of places."""
-    names = [names] if isinstance(names, str) else list(names)
-    for name in names:
-        if not isinstance(name, str):
-            raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
-    command = command_digest(["remove", *names])
+    given = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    names = [rows.stored_name(name) for name in given]
+
+    def command(database: sqlite3.Connection) -> bytes:
+        """With the count, which tells whether places were added since."""
+        return command_digest(["remove", rows.count(database), *names])
+
+    def is_repeat(database: sqlite3.Connection) -> bool:
+        """Whoever repeats a killed removal cannot know whether it got through.
+
+        The repeat must take nothing, though a place's name may now stand for a traverse.
+        """
+        return (command(database),) in database.execute("SELECT command FROM state").fetchall()
+
     with store.transaction() as database:  # So that a mistake leaves the file untouched.
-        # Whoever repeats a killed removal cannot know whether it got through.
-        is_repeat = database.execute("SELECT command FROM state").fetchone() == (command,)
+        if is_repeat(database):
+            return 0
         for name in names:
-            if not is_repeat and not _ids_named(database, name):
+            if not _ids_named(database, name):
                 raise _unknown(database, store.path, name)
     with store.transaction(write=True) as database:
         gone = {place_id for name in names for place_id in _ids_named(database, name)}
-        if gone:
-            _delete(database, store, gone)
-            database.execute("UPDATE state SET removals = removals + 1, command = ?", (command,))
+        if not gone or is_repeat(database):  # Another program may have been quicker.
+            return 0
+        _delete(database, store, gone)
+        query = "UPDATE state SET removals = removals + 1, command = ?"
+        database.execute(query, (command(database),))
     return len(gone)
 
 
 def _ids_named(database: sqlite3.Connection, name: str) -> list[int]:
     """The place of that name, or else those of the traverses of that name."""
-    name = os.fsencode(name).decode(errors="backslashreplace")  # As a file's name is stored.
     query = "SELECT id FROM places WHERE name IN (:typed, :plain) ORDER BY name != :typed LIMIT 1"
     found = database.execute(query, {"typed": name, "plain": name_in_cell(name)}).fetchall()
     if not found and (traverse := name.rstrip("/")):

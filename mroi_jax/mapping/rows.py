@@ -1,5 +1,6 @@
 """The rows that hold a place, read and written with their checksums inside a transaction."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -18,8 +19,8 @@ from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.positions import Position
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, WORD, Damage, checksum, record_dtype
 
-_PLACES = """SELECT places.id, places.name, digest, traverse, frame, time, position, checksum, folder
-    FROM places LEFT JOIN traverses ON traverses.id = traverse"""
+_PLACES = """SELECT places.id, places.name, digest, traverse, frame, time, position, checksum,
+    folder FROM places LEFT JOIN traverses ON traverses.id = traverse"""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -60,6 +61,14 @@ class Entry(NamedTuple):
         """Ties together the parts that lie in different tables."""
         scenes = np.array(self.scenes, "<i8").tobytes()
         return checksum(self.place.name.encode() + self.place.digest + self.code + scenes)
+
+
+def stored_name(name: object) -> str:
+    """A name that a caller gave. Bytes that are no UTF-8 are escaped, as in a file's name."""
+    if isinstance(name, str) and name:
+        with contextlib.suppress(UnicodeEncodeError):
+            return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    raise MroiError(f"a place's name must be text, such as 'walk/17', not {name!r}")
 
 
 def name_clash(name: str, cure: str = "add the second with `mroi add --prefix NAME`") -> MroiError:

@@ -17,6 +17,7 @@ from typing import Any, Generic, TypeVar
 import jax
 import numpy as np
 
+from mroi_jax.atomic import sync_file
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.drafts import DRAFT, LOCK, drafting_in
 
@@ -74,6 +75,8 @@ class Checkpoints(Generic[Model]):
                 checkpointer.save(draft / arrays, params)
                 facts |= {"params": arrays, "files": _checksums(draft / arrays)}
                 (draft / self.settings_file).write_text(json.dumps(facts | settings, indent=1))
+                for file in filter(Path.is_file, draft.rglob("*")):
+                    sync_file(file)
                 for name in (arrays, self.settings_file):
                     (draft / name).replace(path / name)
                 for older in path.iterdir():

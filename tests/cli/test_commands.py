@@ -124,6 +124,8 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(mroi, day_copy):
         ("add new.mroi day", "there is no map"),
         ("add day.mroi day --bits 128", "unrecognized arguments"),
         ("add day.mroi day --scene_weights empty", "no scene classifier"),
+        ("add day.mroi cut.mroi", "`mroi merge day.mroi day.mroi cut.mroi --overwrite`"),
+        ("pairs day.mroi day --bing_model empty", "not a map"),
         ("remove day.mroi day/0.jpg 3.jpg", "did you mean day/3.jpg"),
         ("merge day.mroi day.mroi", "`mroi merge day.mroi day.mroi MAP --overwrite`, or discard"),
         ("merge new.mroi day.mroi cut.mroi", "damaged"),

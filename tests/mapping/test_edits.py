@@ -202,10 +202,29 @@ def test_traverses_keep_the_order_that_ground_truth_by_index_needs(noise, noise_
 
 def test_an_unknown_name_removes_nothing(noise_map):
     before = noise_map.read_bytes()
-    for name, cure in (("a/7", r"did you mean a/7\.png"), ("c", "as `query`"), ("", "as `query`")):
+    for name, cure in (("a/7", r"did you mean a/7\.png"), ("c", "as `query`")):
         with pytest.raises(mroi.MroiError, match=f"nothing was removed.*{cure}"):
             mroi.remove_places(noise_map, ["b", name])
     assert noise_map.read_bytes() == before
+
+
+def test_a_repeated_removal_spares_the_traverse_of_the_same_name(noise_places):
+    for _ in range(2):
+        noise_places.add_image(np.zeros((32, 64, 3), np.uint8), "a")
+        assert [noise_places.remove("a") for _ in range(2)] == [1, 0]
+    assert noise_places.remove("a/") == 300
+
+
+def test_a_name_must_be_text_and_is_escaped_as_a_files_is(noise_places):
+    frame = np.zeros((32, 64, 3), np.uint8)
+    for name in (None, 7, "", "\ud800"):
+        with pytest.raises(mroi.MroiError, match="must be text"):
+            noise_places.add_image(frame, name)
+        with pytest.raises(mroi.MroiError, match="must be text"):
+            noise_places.remove(name)
+    noise_places.add_image(frame, "x\udcff")
+    assert noise_places.places()[-1].name == r"x\xff"
+    assert noise_places.remove("x\udcff") == 1
 
 
 def test_a_place_is_removed_by_its_name_as_the_csv_has_it(noise_places):

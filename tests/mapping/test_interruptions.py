@@ -53,6 +53,13 @@ def test_a_replacement_that_stopped_before_its_move_is_not_made_again(
     assert kills.contents(noise_map) == kills.contents(noise / "b.mroi")
 
 
+def test_a_replacement_spares_a_finished_map_that_has_its_drafts_name(noise, noise_map):
+    other = shutil.copy(noise / "a.mroi", noise_map.with_name("both.mroi.partial"))
+    with pytest.raises(mroi.MroiError, match=r"partial .*move or delete"):
+        mroi.build_map(noise_map, noise / "b", kills.RECIPE, overwrite=True)
+    assert (len(kills.contents(other)), len(kills.contents(noise_map))) == (300, 600)
+
+
 def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
     """A commit writes its pages in rising order, so a kill leaves the first few."""
     with contextlib.closing(Store(noise_map)) as store:
@@ -161,10 +168,11 @@ def test_a_reader_of_a_replaced_map_leaves_the_new_ones_journal_alone(noise, noi
 def test_a_map_is_not_replaced_in_the_midst_of_a_write(noise, noise_map, monkeypatch):
     monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0)
     with contextlib.closing(Store(noise_map)) as store, store.transaction(write=True) as writing:
-        writing.execute("UPDATE places SET time = '2000'")
+        writing.execute("UPDATE state SET removals = 7")
         with pytest.raises(mroi.MroiError, match=r"keeps .* locked"):
             mroi.merge_maps(noise_map, noise / "a.mroi", overwrite=True)
-    assert [x.place.time for x in kills.contents(noise_map).values()] == ["2000"] * 600
+    with contextlib.closing(Store(noise_map)) as store:
+        assert (store.removals(), store.count()) == (7, 600)
 
 
 def test_a_draft_that_a_kill_left_is_cleared_away(tmp_path):
@@ -173,3 +181,11 @@ def test_a_draft_that_a_kill_left_is_cleared_away(tmp_path):
     with atomic.replacing(tmp_path / "out.csv") as draft, draft.open("a") as file:
         file.write("whole")
     assert {x.name: x.read_text() for x in tmp_path.iterdir()} == {"out.csv": "whole"}
+
+
+def test_a_file_is_on_the_disk_before_it_takes_its_name(tmp_path, monkeypatch):
+    path, synced = tmp_path / "out.csv", []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((file.read(), path.exists())))
+    with atomic.replacing(path) as draft:
+        draft.write_text("whole")
+    assert synced == [(b"whole", False)]
