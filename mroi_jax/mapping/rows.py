@@ -122,10 +122,14 @@ def places(
 def move(database: sqlite3.Connection, name: str, position: Position) -> bool:
     """Gives the place of that name a position, and tells whether that changed anything."""
     new = _stored_position(position)
-    for *rest, old, _, _ in list(_checked_rows(database, "places.name = ?", name)):
+    for row in list(_checked_rows(database, "places.name = ?", name)):
+        place_id, _, content, traverse, frame, time, old, _, _ = row
         if new != old:
             query = "UPDATE places SET position = ?, checksum = ? WHERE name = ?"
-            database.execute(query, (new, place_checksum(*rest, new), name))
+            database.execute(
+                query,
+                (new, place_checksum(place_id, name, content, traverse, frame, time, new), name),
+            )
             return True
     return False
 
@@ -139,9 +143,16 @@ def renumber(database: sqlite3.Connection, old_id: int, new_id: int) -> None:
         database.execute(f"UPDATE {table} SET place = ? WHERE place = ?", (new_id, old_id))
 
 
-def place_checksum(*row: Any) -> int:
+def place_checksum(
+    place_id: int,
+    name: str,
+    content: bytes,
+    traverse: int,
+    frame: int | None,
+    time: str | None,
+    position: str | None,
+) -> int:
     """That of the other columns of a row of `places`."""
-    place_id, name, content, traverse, frame, time, position = row
     return checksum(
         content + f"{place_id}\n{name}\n{traverse}\n{frame}\n{time}\n{position}".encode()
     )
@@ -191,7 +202,8 @@ def entries(database: sqlite3.Connection, recipe: Recipe, number: int) -> list[E
     scenes: dict[int, list[int]] = {}
     query = "SELECT place, class FROM scenes WHERE place >= ? AND place < ? ORDER BY 1, 2"
     for place_id, scene in database.execute(query, span):
-        check_types((scene,), int)
+        if type(scene) is not int:
+            raise Damage(f"a class of place {place_id} has the wrong type")
         scenes.setdefault(place_id, []).append(scene)
     result = [
         Entry(
@@ -239,12 +251,6 @@ def traverse_id(database: sqlite3.Connection, place: Place) -> int:
     return database.execute("INSERT INTO traverses VALUES (NULL, ?, ?, 0)", key).lastrowid or 0
 
 
-def check_types(values: Sequence[object], *types: type) -> None:
-    """SQLite lets any column hold any type."""
-    if tuple(map(type, values)) != types:
-        raise Damage("a value has the wrong type")
-
-
 def _insert(database: sqlite3.Connection, place_id: int, entry: Entry) -> None:
     place = entry.place
     traverse = traverse_id(database, place)
@@ -275,7 +281,9 @@ def _checked_rows(database: sqlite3.Connection, condition: str, *values: object)
     """Rows of `places`, each followed by its folder."""
     for row in database.execute(f"{_PLACES} WHERE {condition}", values):
         place_id, name, content, traverse, frame, time, position, expected, folder = row
-        check_types((name, content, folder, frame or 0, time or ""), str, bytes, bytes, int, str)
+        types = type(name), type(content), type(folder), type(frame or 0), type(time or "")
+        if types != (str, bytes, bytes, int, str):  # SQLite lets any column hold any type.
+            raise Damage(f"a value of place {place_id} has the wrong type")
         if place_checksum(place_id, name, content, traverse, frame, time, position) != expected:
             raise Damage(f"place {place_id} fails its checksum")
         yield row
