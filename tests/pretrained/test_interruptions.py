@@ -16,6 +16,7 @@ import tarfile
 import threading
 import zipfile
 
+import jax
 import numpy as np
 import pytest
 
@@ -196,7 +197,9 @@ def test_a_conversion_leaves_the_old_checkpoint_or_the_new(small_model, tmp_path
     if has_older:
         shutil.copytree(tmp_path / "older", out)
     seen = set()
-    for _ in mishaps(convert, largest_file=30_000):
+    # How Orbax groups the arrays into files varies, but one holds the largest, slightly compressed.
+    largest = max(x.nbytes for x in jax.tree.leaves(older.params))
+    for _ in mishaps(convert, largest_file=largest // 2):
         left = load_caffe_model(out).mean_bgr if (out / "network.json").exists() else None
         seen.add(left)
         if left != (1, 1, 1):
