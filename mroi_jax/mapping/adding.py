@@ -72,6 +72,7 @@ def add_files(
     processes, the first calls this and the others `help_to_add`.
     """
     check_alike(mesh, extractor, files)
+    store.take_over()
     store.check_frame(file.position for file in files)
     known = store.digests(file.name for file in files)
     moves = {x.name: x.position for x in files if move_known and x.position and x.name in known}

@@ -123,6 +123,15 @@ class Database:
             (mark,) = database.execute("SELECT writing FROM state").fetchone()
         return mark not in (None, self._mark)
 
+    def take_over(self) -> None:
+        """Clears, on closing, the mark and any idle journal that a killed writer left.
+
+        A repeated command calls it, since it may find nothing else to write.
+        """
+        with self.transaction() as database:
+            (mark,) = database.execute("SELECT writing FROM state").fetchone()
+        self._has_written |= mark == self._mark
+
     def read_each(
         self, read: Callable[[sqlite3.Connection, Item], None], items: Sequence[Item]
     ) -> None:

@@ -40,6 +40,7 @@ def remove(store: Store, names: str | Iterable[str]) -> int:
         """
         return (command(database),) in database.execute("SELECT command FROM state").fetchall()
 
+    store.take_over()
     with store.transaction() as database:  # So that a mistake leaves the file untouched.
         if is_repeat(database):
             return 0

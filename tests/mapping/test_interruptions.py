@@ -189,3 +189,21 @@ def test_a_file_is_on_the_disk_before_it_takes_its_name(tmp_path, monkeypatch):
     with atomic.replacing(path) as draft:
         draft.write_text("whole")
     assert synced == [(b"whole", False)]
+
+
+@pytest.mark.parametrize("command", ["add", "remove"])
+def test_a_repeat_with_nothing_to_do_clears_what_a_kill_on_closing_left(command, street, tmp_path):
+    path = tmp_path / "map.mroi"
+    mroi.build_map(path, street / "day", "seqslam")
+
+    def run(places):
+        return places.add(street / "night") if command == "add" else places.remove("day/3.jpg")
+
+    with mroi.PlaceMap.open(path) as killed:
+        run(killed)
+        killed._store._has_written = False
+    journal = tmp_path / "map.mroi-journal"
+    journal.write_bytes(bytes(4096))  # SQLite fills in its header last.
+    with mroi.PlaceMap.open(path) as again:
+        run(again)
+    assert not journal.exists()
