@@ -119,18 +119,14 @@ class Database:
         A kill in the midst of a commit leaves the file half written. Its journal mends the
         original, but not a copy that was made without it.
         """
-        with self.transaction() as database:
-            (mark,) = database.execute("SELECT writing FROM state").fetchone()
-        return mark not in (None, self._mark)
+        return self._stored_mark() not in (None, self._mark)
 
     def take_over(self) -> None:
         """Clears, on closing, the mark and any idle journal that a killed writer left.
 
         A repeated command calls it, since it may find nothing else to write.
         """
-        with self.transaction() as database:
-            (mark,) = database.execute("SELECT writing FROM state").fetchone()
-        self._has_written |= mark == self._mark
+        self._has_written |= self._stored_mark() == self._mark
 
     def read_each(
         self, read: Callable[[sqlite3.Connection, Item], None], items: Sequence[Item]
@@ -154,6 +150,11 @@ class Database:
                     read(database, item)
         for other in others:
             other.result()
+
+    def _stored_mark(self) -> object:
+        with self.transaction() as database:
+            (mark,) = database.execute("SELECT writing FROM state").fetchone()
+        return mark
 
     def _begin(self, database: sqlite3.Connection, *, write: bool) -> None:
         # SQLite finds a journal by its name. It would take that of the file that has replaced
