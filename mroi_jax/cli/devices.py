@@ -67,7 +67,7 @@ def _join_processes(arguments: argparse.Namespace) -> None:
     if not address.rpartition(":")[2].isdecimal():
         raise MroiError(f"--coordinator {address} has no port; write it as in 10.0.0.1:7000")
     # Gloo prints notices to standard output, where they would break into the results.
-    sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
     say(f"Waiting for {processes} processes to meet at {address}.")
     jax.distributed.initialize(
