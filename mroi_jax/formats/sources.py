@@ -140,7 +140,8 @@ def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
         raise MroiError(
             f"cannot list {folder} ({error.strerror}); make it readable, or move it away"
         ) from error
-    return sorted(entries, key=lambda entry: natural_key(entry.name))
+    # By the names that a map will hold, whose route then has the same order.
+    return sorted(entries, key=lambda entry: natural_key(joined_name(entry.name)))
 
 
 def _frames(images: list[Path]) -> Iterable[int]:

@@ -14,8 +14,10 @@ from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features
 from mroi_jax.formats.batches import OnUnreadable
 from mroi_jax.formats.image_file import ImageFile, digest_of
+from mroi_jax.formats.names import traverse_of
+from mroi_jax.mapping.ordering import follow_folder
 from mroi_jax.mapping.processes import gather_facts
-from mroi_jax.mapping.rows import Place, name_clash
+from mroi_jax.mapping.rows import Place, find_traverse, name_clash
 from mroi_jax.mapping.sharing import check_alike, describe_together
 from mroi_jax.mapping.store import Store
 
@@ -80,6 +82,8 @@ def add_files(
     wanted = set(map(id, new))
     gather_facts(mesh, "".join("+" if id(file) in wanted else "-" for file in files))
     moved = store.move(moves) if moves else 0
+    if known and new:
+        _follow_folders(store, [file for file in files if file.name in known], new)
     batches = describe_together(
         mesh, extractor, new, on_unreadable=on_unreadable, progress=progress
     )
@@ -110,6 +114,16 @@ def help_to_add(extractor: Extractor, files: Sequence[ImageFile], mesh: Mesh | N
     for _ in describe_together(mesh, extractor, new, on_unreadable=lambda _: None, progress=False):
         pass
     return Added(*gather_facts(mesh, None)[0])
+
+
+def _follow_folders(store: Store, known: Sequence[ImageFile], new: Sequence[ImageFile]) -> None:
+    names = collections.defaultdict(list)
+    for file in known:
+        names[traverse_of(file.name), file.traverse].append(file.name)
+    with store.transaction(write=True) as database:
+        for traverse in names.keys() & {(traverse_of(x.name), x.traverse) for x in new}:
+            if find_traverse(database, *traverse) is None:
+                follow_folder(database, traverse[1], names[traverse])
 
 
 def _unpadded(described: Sequence[tuple[Features, int]]) -> Features:

@@ -53,7 +53,7 @@ def drafting(
             draft,
             lambda store: (
                 (not store.is_finished() or (may_be_finished and store.command() == command))
-                and store.header == header
+                and not store.header.differences(header)
                 and fits(store)
             ),
         )

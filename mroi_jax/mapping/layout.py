@@ -94,7 +94,7 @@ class Damage(sqlite3.DatabaseError):
     """Content that breaks the format. A transaction reports it as it does SQLite's own findings."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Header:
     """What a map needs in order to describe later images as it described its own.
 
@@ -108,10 +108,10 @@ class Header:
     projection_digest: str
     bing: Bing | None
     classifier_digest: str | None
-    weights_location: str | None = dataclasses.field(compare=False)
-    projection: np.ndarray | None = dataclasses.field(compare=False)
-    position_bias: np.ndarray | None = dataclasses.field(compare=False)
-    scene_classifier: SceneClassifier | None = dataclasses.field(compare=False)
+    weights_location: str | None
+    projection: np.ndarray | None
+    position_bias: np.ndarray | None
+    scene_classifier: SceneClassifier | None
 
     @classmethod
     def of(cls, extractor: Extractor) -> Self:
@@ -176,6 +176,8 @@ class Header:
     def differences(self, other: Self) -> list[str]:
         """The names of the settings and models that would give an image other codes or answers."""
         ours, theirs = self._identity(), other._identity()
+        if _is_rounded_alike(self.projection, other.projection):
+            del ours["projection"]
         found = [name for name in ours if ours[name] != theirs[name]]
         if not found and self.position_bias is not None and other.position_bias is not None:
             bias, others = np.array([self.position_bias, other.position_bias], np.float32)
@@ -236,6 +238,14 @@ def to_records(recipe: Recipe, features: Features) -> np.ndarray:
 def from_records(records: np.ndarray) -> Features:
     fields: dict[str, Any] = {name: records[name] for name in records.dtype.names or ()}
     return Features(**fields)
+
+
+def _is_rounded_alike(ours: np.ndarray | None, theirs: np.ndarray | None) -> bool:
+    """Whether both are one matrix, but for the step of bfloat16 by which two QRs may differ."""
+    if ours is None or theirs is None or ours.shape != theirs.shape:
+        return False
+    step = float(jnp.finfo(jnp.bfloat16).eps)
+    return np.allclose(ours.astype(np.float32), theirs.astype(np.float32), rtol=step)
 
 
 def _checksum_of_row(row: Iterable[Any]) -> int:

@@ -5,17 +5,28 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.positions import common_frame
 from mroi_jax.formats.sources import joined_name
+from mroi_jax.mapping import rows
 from mroi_jax.mapping.adding import Added
 from mroi_jax.mapping.drafts import check_draft_target, drafting
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, command_digest
+from mroi_jax.mapping.ordering import join_routes
 from mroi_jax.mapping.rows import Place, name_clash
 from mroi_jax.mapping.store import Store
+
+
+class _Listed(NamedTuple):
+    """A map as it was when its places were read, by id."""
+
+    store: Store
+    removals: int
+    places: list[Place]
 
 
 def merge_maps(
@@ -40,12 +51,12 @@ def merge_maps(
     with contextlib.ExitStack() as opened:
         stores = [opened.enter_context(contextlib.closing(Store(Path(x)))) for x in maps]
         _check_alike(stores)
-        held = [store.places() for store in stores]
+        sources = [_Listed(store, store.removals(), store.places()) for store in stores]
         lists = [
-            [_renamed(place, prefix) for place in places]
-            for places, prefix in zip(held, prefixes, strict=True)
+            [_renamed(place, prefix) for place in source.places]
+            for source, prefix in zip(sources, prefixes, strict=True)
         ]
-        _join_walks(lists)
+        join_routes(lists)
         names = _count_names(stores, lists)
         command = command_digest(place for places in lists for place in places)
         check_draft_target(
@@ -56,7 +67,7 @@ def merge_maps(
             return draft.command() == command and draft.count() <= names
 
         def last_check() -> None:
-            for store, places in zip(stores, held, strict=True):
+            for store, _, places in sources:
                 if store.path.resolve() == path.resolve():
                     _require_unchanged(path, places)
 
@@ -67,10 +78,10 @@ def merge_maps(
             ) as draft,
             tqdm(total=total, unit=" places", disable=None if progress else True, delay=1) as bar,
         ):
-            added = sum(
-                _copy(store, prefix, places, draft, bar)
-                for store, prefix, places in zip(stores, prefixes, lists, strict=True)
-            )
+            added = 0
+            for source, prefix, places in zip(sources, prefixes, lists, strict=True):
+                _reserve_traverses(source.store, prefix, draft)
+                added += _copy(source, places, draft, bar)
             opened.close()  # One of them may be about to be replaced.
     return Added(added, skipped=total - added)
 
@@ -93,24 +104,6 @@ def _require_unchanged(path: Path, places: list[Place]) -> None:
             raise MroiError(f"{path} was edited meanwhile, so it was kept; run this again")
 
 
-def _join_walks(lists: Sequence[list[Place]]) -> None:
-    """Frames from memory are numbered as they come, so a later map's follow an earlier one's."""
-    ends: dict[str, int] = {}
-    seen: set[str] = set()
-    for places in lists:
-        begun = set(ends)
-        walked = [
-            (x.frame, n) for n, x in enumerate(places) if not x.folder and x.frame is not None
-        ]
-        for frame, n in sorted(walked):
-            place = places[n]
-            if place.name not in seen:
-                seen.add(place.name)
-                number = ends[place.traverse] if place.traverse in begun else frame
-                places[n] = dataclasses.replace(place, frame=number)
-                ends[place.traverse] = number + 1
-
-
 def _count_names(stores: Sequence[Store], lists: Sequence[Sequence[Place]]) -> int:
     """A name that stands for two different images raises here, before any file is made."""
     digests: dict[str, bytes] = {}
@@ -121,25 +114,34 @@ def _count_names(stores: Sequence[Store], lists: Sequence[Sequence[Place]]) -> i
     return len(digests)
 
 
-def _copy(source: Store, prefix: str, places: Sequence[Place], draft: Store, bar: tqdm) -> int:
+def _reserve_traverses(source: Store, prefix: str, draft: Store) -> None:
+    """After a removal, the order of the places no longer shows which traverse came first."""
+    with source.transaction() as database:
+        traverses = rows.traverse_keys(database)
+    with draft.transaction(write=True) as database:
+        for name, folder in traverses:
+            rows.traverse_id(database, joined_name(prefix, name) if prefix else name, folder)
+
+
+def _copy(source: _Listed, joined: Sequence[Place], draft: Store, bar: tqdm) -> int:
     """Copies the places that were listed, but not those that were added to the source since."""
-    # After a removal, ids no longer show which traverse came first.
-    one_each = {(x.traverse, x.folder): x for x in source.places(by_traverse=True)}
-    draft.reserve_traverses(_renamed(place, prefix) for place in one_each.values())
     added = 0
-    for number, start in enumerate(range(0, len(places), PLACES_A_CHUNK)):
-        listed = places[start : start + PLACES_A_CHUNK]
-        names = [place.name for place in listed]
-        if len(draft.digests(names)) < len(names):
-            entries = source.entries(number)[: len(names)]
-            if [_renamed(entry.place, prefix).name for entry in entries] != names:
-                raise MroiError(
-                    f"{source.path} lost places meanwhile; merge again with --overwrite"
+    for number, start in enumerate(range(0, len(joined), PLACES_A_CHUNK)):
+        span = slice(start, start + PLACES_A_CHUNK)
+        places = joined[span]
+        if len(draft.digests(place.name for place in places)) < len(places):
+            with source.store.transaction() as database:
+                if rows.removals(database) != source.removals:
+                    raise MroiError(
+                        f"{source.store.path} lost places meanwhile; merge again with --overwrite"
+                    )
+                entries = rows.with_codes(
+                    database, source.store.header.recipe, number, source.places[span]
                 )
             added += draft.append_entries(
-                [entry._replace(place=x) for entry, x in zip(entries, listed, strict=True)]
+                [entry._replace(place=x) for entry, x in zip(entries, places, strict=True)]
             )
-        bar.update(len(names))
+        bar.update(len(places))
     return added
 
 

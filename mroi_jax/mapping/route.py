@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from mroi_jax.formats.sources import natural_key
 from mroi_jax.mapping.store import Store
 
 
@@ -25,12 +26,17 @@ class Route:
 
     @classmethod
     def of(cls, store: Store) -> Self:
-        return cls._of_rows(store.in_route_order())
+        return cls._of_rows(store, store.in_route_order())
 
     @classmethod
-    def _of_rows(cls, rows: np.ndarray) -> Self:
-        place_ids, traverses, is_ordered = rows.T
-        starts = (np.diff(traverses, prepend=-1) != 0) | (is_ordered == 0)
+    def _of_rows(cls, store: Store, rows: np.ndarray) -> Self:
+        place_ids, traverses, frames = rows.T
+        starts = (np.diff(traverses, prepend=-1) != 0) | (frames == 0)
+        shares_number = ~starts & (np.diff(frames, prepend=-1) == 0)  # With the one before.
+        for first, last in np.flatnonzero(np.diff(shares_number, append=False)).reshape(-1, 2):
+            tied = place_ids[first : last + 1].tolist()
+            keys = [natural_key(name) for name, _ in store.labels(tied)]
+            place_ids[first : last + 1] = [x for _, x in sorted(zip(keys, tied, strict=True))]
         return cls(place_ids.astype(np.int32), np.argsort(place_ids), starts.cumsum(dtype=np.int32))
 
     @classmethod
@@ -44,7 +50,7 @@ class Route:
         if not len(self):
             return self.of(store)
         last = int(self.place_ids[-1])
-        tail = self._of_rows(store.in_route_order(start=len(self), also=last))
+        tail = self._of_rows(store, store.in_route_order(start=len(self), also=last))
         if tail.place_ids[:1].tolist() != [last]:
             return self.of(store)
         return type(self)(

@@ -31,7 +31,8 @@ class Place:
         name: Unique in the map, such as "day_right/Image000.jpg".
         digest: The SHA-256 of the image.
         folder: Its folder or video when it was added, or None for an array.
-        frame: Its number in its traverse. None for an image whose order is no route.
+        frame: Its number in its traverse, which it may share with a neighbour that was added
+            later. None for an image whose order is no route.
         time: When it was taken, in ISO 8601, if known.
         position: Where it was taken, if known.
     """
@@ -89,6 +90,10 @@ def check_frame(known: Position | None, new: Iterable[Position | None]) -> None:
 def count(database: sqlite3.Connection) -> int:
     # COUNT(*) would read the whole table.
     return int(database.execute("SELECT COALESCE(MAX(id) + 1, 0) FROM places").fetchone()[0])
+
+
+def removals(database: sqlite3.Connection) -> int:
+    return int(database.execute("SELECT removals FROM state").fetchone()[0])
 
 
 def digest(database: sqlite3.Connection, name: str) -> bytes | None:
@@ -191,13 +196,21 @@ def write_chunk(database: sqlite3.Connection, number: int, codes: np.ndarray) ->
 
 def entries(database: sqlite3.Connection, recipe: Recipe, number: int) -> list[Entry]:
     """The places of one chunk, with every check that can be made of them."""
-    first, size = number * PLACES_A_CHUNK, record_dtype(recipe).itemsize
-    span = (first, first + PLACES_A_CHUNK)
-    found = list(places(database, *span))
+    first = number * PLACES_A_CHUNK
+    found = list(places(database, first, first + PLACES_A_CHUNK))
     if len(found) != _places_from(database, first):
         raise Damage(f"a place from {first} on is missing")
+    return with_codes(database, recipe, number, found)
+
+
+def with_codes(
+    database: sqlite3.Connection, recipe: Recipe, number: int, found: Sequence[Place]
+) -> list[Entry]:
+    """The same for a chunk's first places, if those have been read already."""
+    first, size = number * PLACES_A_CHUNK, record_dtype(recipe).itemsize
+    span = (first, first + len(found))
     codes = chunk(database, number, recipe.global_words) if recipe.shortlist else None
-    if codes is not None and len(codes) != len(found):
+    if codes is not None and len(codes) != _places_from(database, first):
         raise Damage(f"the global codes from place {first} are not one a place")
     scenes: dict[int, list[int]] = {}
     query = "SELECT place, class FROM scenes WHERE place >= ? AND place < ? ORDER BY 1, 2"
@@ -242,23 +255,32 @@ def append(database: sqlite3.Connection, recipe: Recipe, new: Sequence[Entry]) -
     return added
 
 
-def traverse_id(database: sqlite3.Connection, place: Place) -> int:
-    """That of the place's traverse, which is listed after the others if it is new."""
-    key = (place.traverse, os.fsencode(place.folder or ""))
+def traverse_keys(database: sqlite3.Connection) -> list[tuple[str, Path | None]]:
+    """The name and folder of each traverse, in the order added."""
+    query = "SELECT CAST(name AS TEXT), CAST(folder AS BLOB) FROM traverses ORDER BY id"
+    return [(name, _folder(folder)) for name, folder in database.execute(query)]
+
+
+def find_traverse(database: sqlite3.Connection, name: str, folder: Path | None) -> int | None:
     query = "SELECT id FROM traverses WHERE name = ? AND folder = ?"
-    if found := database.execute(query, key).fetchone():
-        return int(found[0])
+    found = database.execute(query, (name, os.fsencode(folder or ""))).fetchone()
+    return int(found[0]) if found else None
+
+
+def traverse_id(database: sqlite3.Connection, name: str, folder: Path | None) -> int:
+    """That of a traverse, which is listed after the others if it is new."""
+    if (found := find_traverse(database, name, folder)) is not None:
+        return found
+    key = (name, os.fsencode(folder or ""))
     return database.execute("INSERT INTO traverses VALUES (NULL, ?, ?, 0)", key).lastrowid or 0
 
 
 def _insert(database: sqlite3.Connection, place_id: int, entry: Entry) -> None:
     place = entry.place
-    traverse = traverse_id(database, place)
+    traverse = traverse_id(database, place.traverse, place.folder)
     database.execute("UPDATE traverses SET places = places + 1 WHERE id = ?", (traverse,))
     frame = place.frame
-    query = "SELECT 1 FROM places WHERE traverse = ? AND frame = ?"
-    is_next_array = frame is None and place.folder is None and place.traverse
-    if is_next_array or database.execute(query, (traverse, frame)).fetchone():
+    if frame is None and place.folder is None and place.traverse:  # The next from memory.
         query = "SELECT COALESCE(MAX(frame) + 1, 0) FROM places WHERE traverse = ?"
         (frame,) = database.execute(query, (traverse,)).fetchone()
     position = _stored_position(place.position)

@@ -27,6 +27,7 @@ from mroi_jax.mapping.layout import (
     record_dtype,
     to_records,
 )
+from mroi_jax.mapping.ordering import numbered_for
 from mroi_jax.mapping.partitions import classes_of_places
 from mroi_jax.mapping.rows import Entry, Place, chunk
 
@@ -49,7 +50,8 @@ class Store(Database):
 
     def removals(self) -> int:
         """How many times places have been removed."""
-        return int(self._state("removals"))
+        with self.transaction() as database:
+            return rows.removals(database)
 
     def command(self) -> object:
         """The digest of the build, merge or removal that left the map as it is, if one did."""
@@ -172,14 +174,14 @@ class Store(Database):
         return {name: sizes.get(scene, 0) for scene, name in enumerate(names)}
 
     def in_route_order(self, start: int = 0, also: int = 0) -> np.ndarray:
-        """Rows of a place's id, its traverse, and whether it has a frame number, in route order.
+        """Rows of a place's id, its traverse, and its frame number + 1 or else 0, by the last two.
 
         They are for the ids from `start` on, and for the earlier id `also`.
         """
         # The plus keeps SQLite from walking the whole index to spare itself a small sort.
         some = "WHERE id IN (SELECT ? UNION SELECT id FROM places WHERE id >= ?) ORDER BY +"
-        query = f"""SELECT id, CAST(traverse AS INTEGER), frame NOT NULL FROM places
-            {some if start else "ORDER BY"} traverse, frame, id"""
+        query = f"""SELECT id, CAST(traverse AS INTEGER), IFNULL(CAST(frame + 1 AS INTEGER), 0)
+            FROM places {some if start else "ORDER BY"} traverse, frame, id"""
         with self.transaction() as database:
             found = database.execute(query, (also, start) if start else ())
             table: np.ndarray = np.fromiter(found, np.dtype((np.int64, 3)))
@@ -195,19 +197,15 @@ class Store(Database):
         scenes = absent
         if features.scenes is not None:
             scenes = classes_of_places(recipe, np.asarray(features.scenes))
-        entries = [
-            Entry(x, records[n].tobytes(), codes[n].tobytes(), scenes[n].nonzero()[0].tolist())
-            for n, x in enumerate(places)
-        ]
-        return self.append_entries(entries)
-
-    def reserve_traverses(self, places: Iterable[Place]) -> None:
-        """Fixes the order of these places' traverses, whichever of them is appended first."""
         with self.transaction(write=True) as database:
-            for place in places:
-                rows.traverse_id(database, place)
+            entries = [
+                Entry(x, records[n].tobytes(), codes[n].tobytes(), scenes[n].nonzero()[0].tolist())
+                for n, x in enumerate(numbered_for(database, places))
+            ]
+            return rows.append(database, recipe, entries)
 
     def append_entries(self, entries: Sequence[Entry]) -> int:
+        """The same for places from another map, whose frame numbers are taken as they are."""
         with self.transaction(write=True) as database:
             return rows.append(database, self.header.recipe, entries)
 

@@ -1,12 +1,14 @@
 """Lays out a map's places: in a row along their traverses, and on a plane in metres."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Float64
 
 from mroi_jax.formats.positions import Geographic, Local, to_geographic, to_metres
+from mroi_jax.formats.sources import natural_key
 from mroi_jax.mapping.rows import Place
 
 
@@ -24,15 +26,19 @@ class Plan:
 
 
 def in_route_order(places: Iterable[Place]) -> list[Place]:
-    """Traverse after traverse, each by its frame numbers."""
+    """Traverse after traverse, each by its frame numbers, and by name where those are equal."""
     traverses: dict[object, list[Place]] = {}
     for place in places:
         traverses.setdefault((place.traverse, place.folder), []).append(place)
-    return [
-        place
-        for traverse in traverses.values()
-        for place in sorted(traverse, key=lambda place: place.frame or 0)
-    ]
+    route = []
+    for traverse in traverses.values():
+        traverse.sort(key=lambda place: place.frame or 0)
+        for frame, alike in itertools.groupby(traverse, lambda place: place.frame):
+            tied = list(alike)
+            if frame is not None and len(tied) > 1:
+                tied.sort(key=lambda place: natural_key(place.name))
+            route += tied
+    return route
 
 
 def plan_of(places: Iterable[Place]) -> Plan | None:

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 import mroi_jax as mroi
 from experiments import kills
+from mroi_jax.mapping.layout import Header
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +25,12 @@ def noise_map(noise, tmp_path):
 def noise_places(noise_map):
     with mroi.PlaceMap.open(noise_map) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def other_machines_extractor(extractor):
+    """One value in a hundred of its projection is a step of bfloat16 from ours."""
+    matrix = Header.of(extractor).projection
+    steps = np.random.default_rng(0).choice([-1, 0, 1], matrix.shape, p=[0.005, 0.99, 0.005])
+    rounded = matrix.view(np.int16) + steps.astype(np.int16)
+    return mroi.load_extractor(projection=rounded.view(matrix.dtype))

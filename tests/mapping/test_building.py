@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import mroi_jax as mroi
-from mroi_jax.mapping import adding
+from mroi_jax.mapping import adding, building
 
 
 @pytest.fixture
@@ -32,6 +32,19 @@ def test_an_unfinished_map_is_refused_and_then_resumed(interrupted, day_copy, tm
     assert mroi.build_map(path, day_copy) == mroi.Added(added=4, skipped=8)
     with mroi.PlaceMap.open(path) as places:
         assert [place.name for place in places.places()] == [f"day/{n}.jpg" for n in range(12)]
+
+
+def test_a_build_is_resumed_on_another_machine(
+    interrupted, other_machines_extractor, day_copy, tmp_path, monkeypatch
+):
+    interrupted(path := tmp_path / "new.mroi")
+    monkeypatch.setattr(building, "load_extractor", lambda *_, **__: other_machines_extractor)
+    (tmp_path / "mounted").mkdir()
+    folder = day_copy.rename(tmp_path / "mounted" / "day")
+    assert mroi.build_map(path, folder) == mroi.Added(added=4, skipped=8)
+    with mroi.PlaceMap.open(path) as places:
+        assert [(x.folder, x.frame) for x in places.places()] == [(folder, n) for n in range(12)]
+        assert places.localize(folder / "10.jpg")[0].place == "day/10.jpg"
 
 
 def test_an_unfinished_map_is_not_mixed_with_another_build(interrupted, day_copy, street, tmp_path):

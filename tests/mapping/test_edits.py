@@ -9,18 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping import drafts, processes, resident
+from mroi_jax.mapping import drafts, merging, processes, resident
 from mroi_jax.mapping.database import create_database
 from mroi_jax.mapping.layout import Header
 from mroi_jax.mapping.removing import remove
 from mroi_jax.mapping.rows import Entry
 from mroi_jax.mapping.sharing import check_same_map
 from mroi_jax.mapping.store import Store
+from mroi_jax.networks.precision import operand_dtype
 
 
 def test_adding_merging_and_building_both_give_the_same_answers(day_map, street, tmp_path):
@@ -283,12 +285,46 @@ def test_a_clash_in_a_merge_offers_a_prefix(noise, tmp_path):
         mroi.merge_maps(out, maps[0])
 
 
+def test_maps_from_machines_that_round_differently_merge_and_match(
+    other_machines_extractor, day_map, street, tmp_path
+):
+    with mroi.PlaceMap.create(other := tmp_path / "other", other_machines_extractor) as places:
+        places.add(street / "night")
+    mroi.merge_maps(merged := tmp_path / "merged", [day_map, other])
+    mroi.build_map(built := tmp_path / "built", street / "night")
+
+    def own_scores(path, precision):
+        with mroi.PlaceMap.open(path, precision=precision) as places:
+            answers = dict(places.query(street / "night"))
+        assert all(best.place == name for name, (best,) in answers.items())
+        return np.mean([best.score for (best,) in answers.values()])
+
+    other_precision = "float32" if operand_dtype("auto") == jnp.bfloat16 else "bfloat16"
+    assert own_scores(built, other_precision) <= own_scores(merged, "auto") < 1
+
+
+def test_a_merge_stops_if_a_map_loses_places_but_not_if_it_gains_some(
+    noise, noise_places, tmp_path, monkeypatch
+):
+    path, join = noise_places._store.path, merging.join_routes
+    edits = [
+        lambda: noise_places.remove("a/0.png"),
+        lambda: noise_places.add(noise / "a" / "0.png"),
+    ]
+    monkeypatch.setattr(merging, "join_routes", lambda maps: (edits.pop()(), join(maps)))
+    mroi.merge_maps(tmp_path / "merged", path)
+    assert kills.contents(tmp_path / "merged") == kills.contents(noise / "both.mroi")
+    with pytest.raises(mroi.MroiError, match="lost places meanwhile"):
+        mroi.merge_maps(tmp_path / "merged", path, overwrite=True)
+
+
 def test_a_merge_of_maps_that_conflict_is_refused_by_name(extractor, day_map, tmp_path):
     header, other = Header.of(extractor), tmp_path / "other"
     changes = {
         "seed": {"recipe": mroi.get_recipe(seed=1)},
         "weights": {"weights_digest": "0" * 64},
-        "projection": {"projection_digest": "0" * 64},
+        "projection": {"projection_digest": "0" * 64, "projection": None},
+        "projection,": {"projection_digest": "0" * 64, "projection": header.projection[::-1]},
         "position bias": {"position_bias": -header.position_bias},
         "unfinished": {},
     }
