@@ -15,6 +15,7 @@ from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.formats.names import VIDEO_SUFFIXES
 from mroi_jax.formats.sources import IMAGE_SUFFIXES
+from mroi_jax.mapping import journal
 from mroi_jax.mapping.layout import (
     APPLICATION_ID,
     FORMAT_VERSION,
@@ -34,9 +35,11 @@ PRAGMA trusted_schema = OFF;  -- These two are SQLite's advice for a file from a
 PRAGMA cell_size_check = ON;
 PRAGMA cache_spill = 65536;  -- Pages. A writer that spills shuts readers out until it commits.
 """
-_SET_MARK = "UPDATE state SET writing = :mark WHERE writing IS NOT :mark"
+_MARK = f"SUBSTR(writing, 1, {journal.MARK_BYTES})"
+_SET_MARK = f"UPDATE state SET writing = ? WHERE {_MARK} IS NOT ?"
 _MOVED = "{path} was replaced or moved while open; open it again"
 _FEWEST_FOR_TWO_THREADS = 64
+_STEPS_OF_A_PEEK = 10_000
 _NOT_A_MAP = "{path} is not a map; name a file that `mroi build` made"
 _DAMAGED = "{path} is damaged ({error}); restore a copy or build it again"
 _FAILURES = {
@@ -66,6 +69,11 @@ class Database:
             raise MroiError(f"there is no map at {path}; make one with `mroi build`")
         if not path.is_file():
             raise MroiError(_NOT_A_MAP.format(path=path))
+        if journal.is_foreign(path, lambda: _peek(path, "SELECT writing FROM state")):
+            raise MroiError(
+                f"{journal.journal_of(path)} was left by a write to another copy of {path}, and "
+                "would damage this one; delete the journal, or put that copy back"
+            )
         self.path = path
         self._real_path, self._file = path.resolve(), path.stat()
         self._mark = command_digest([self._real_path, self._file.st_ino])
@@ -106,11 +114,15 @@ class Database:
         """Commits the block's work, or none of it. A writer waits for other writers first."""
         with self._lock, _naming_failures(self.path), self._connection as database:
             self._begin(database, write=write)
+            mark = self._mark
             # The mark has a commit of its own, so that it is in the file before any torn page.
-            while write and database.execute(_SET_MARK, {"mark": self._mark}).rowcount:
+            while write and database.execute(_SET_MARK, (journal.begun(mark), mark)).rowcount:
                 database.commit()
                 self._begin(database, write=True)
-            self._has_written |= write
+            if write:
+                (writing,) = database.execute("SELECT writing FROM state").fetchone()
+                database.execute("UPDATE state SET writing = ?", (journal.counted_on(writing),))
+                self._has_written = True
             yield database
 
     def may_be_torn(self) -> bool:
@@ -153,7 +165,7 @@ class Database:
 
     def _stored_mark(self) -> object:
         with self.transaction() as database:
-            (mark,) = database.execute("SELECT writing FROM state").fetchone()
+            (mark,) = database.execute(f"SELECT {_MARK} FROM state").fetchone()
         return mark
 
     def _begin(self, database: sqlite3.Connection, *, write: bool) -> None:
@@ -192,15 +204,20 @@ class Database:
 
 def looks_like_map(path: Path) -> bool:
     """Whether a file starts as a map does, whatever its version or state."""
-    if not path.is_file():
-        return False
+    return path.is_file() and _peek(path, "PRAGMA application_id") == APPLICATION_ID
+
+
+def _peek(path: Path, query: str) -> object:
+    """One value from the file as it lies, with no lock or rollback. False if it cannot be read."""
     # Through SQLite, since to close the file in any other way drops this process's locks on it.
     with (
         contextlib.suppress(sqlite3.Error),
         contextlib.closing(sqlite3.connect(_uri(path, "immutable=1"), uri=True)) as database,
     ):
+        # The schema is not checked yet, and a stranger's view might never end.
+        database.set_progress_handler(lambda: True, _STEPS_OF_A_PEEK)
         database.execute("PRAGMA writable_schema = ON")  # It then accepts a file that is cut off.
-        return bool(database.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
+        return (database.execute(query).fetchone() or (False,))[0]
     return False
 
 
@@ -252,7 +269,7 @@ def _retiring(path: Path) -> Iterator[None]:
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:  # Else it is no map, or not there.
                 raise
-        Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+        journal.journal_of(path).unlink(missing_ok=True)
         if os.name == "nt":  # Windows replaces no file that is open.
             stack.close()
         yield

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +84,31 @@ def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
         else:
             assert kills.contents(copy) in expected
     assert 5 < refused < len(pages)
+
+
+@pytest.mark.parametrize("backup", ["closed", "open", "smaller"])
+def test_a_restored_backup_is_spared_the_journal_of_a_killed_writer(backup, noise, noise_map):
+    journal = Path(f"{noise_map}-journal")
+    saved = {"closed": noise_map.read_bytes(), "smaller": (noise / "a.mroi").read_bytes()}
+    with contextlib.closing(Store(noise_map)) as store:
+        remove(store, "b/0.png")
+        saved["open"] = noise_map.read_bytes()
+        remove(store, "a/1.png")
+        expected = kills.contents(noise_map)
+        store._connection.execute("PRAGMA cache_spill = 1")  # Pages are then written early.
+        store._connection.execute("PRAGMA cache_size = 1")
+        with contextlib.suppress(SystemExit), store.transaction(write=True) as writing:
+            writing.execute("UPDATE places SET checksum = 0")
+            torn, left = noise_map.read_bytes(), journal.read_bytes()
+            sys.exit()
+    journal.write_bytes(left)
+    noise_map.write_bytes(saved[backup])
+    for use in (mroi.PlaceMap.open, mroi.check_map):
+        with pytest.raises(mroi.MroiError, match=r"journal was left .* would damage"):
+            use(noise_map)
+    assert noise_map.read_bytes() == saved[backup]
+    noise_map.write_bytes(torn)
+    assert kills.contents(noise_map) == expected
 
 
 def test_a_map_opens_read_only_and_away_from_its_images(noise, noise_map, monkeypatch):
