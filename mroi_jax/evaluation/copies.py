@@ -1,19 +1,17 @@
 """Finds the queries that are themselves in the map, and so flatter every figure."""
 
+import collections
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.formats.image_file import ImageFile, digest_of
-from mroi_jax.mapping.rows import Place
 
 
-def copies_in_map(queries: Sequence[ImageFile], places: Sequence[Place]) -> dict[str, str]:
-    """For each such query, the place with its digest."""
-    digests = {}
+def names_by_digest(queries: Iterable[ImageFile]) -> dict[bytes, list[str]]:
+    """A place with one of these digests is a copy of those queries."""
+    names = collections.defaultdict(list)
     for query in queries:
         with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
-            digests[query.name] = digest_of(query)
-    wanted = set(digests.values())
-    found = {place.digest: place.name for place in places if place.digest in wanted}
-    return {name: found[digest] for name, digest in digests.items() if digest in found}
+            names[digest_of(query)].append(query.name)
+    return dict(names)

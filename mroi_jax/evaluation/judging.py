@@ -1,12 +1,13 @@
 """Localizes queries and judges the answers as they stream in."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.copies import copies_in_map
+from mroi_jax.evaluation.copies import names_by_digest
 from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
@@ -17,6 +18,7 @@ from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.results import Answers, Match
 from mroi_jax.formats.sources import Sources, list_images
 from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.mapping.rows import Place
 from mroi_jax.mapping.shortlist import shortlist_length
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
@@ -49,19 +51,26 @@ def evaluate(
     sources: Any = [source] if isinstance(source, str | os.PathLike) else list(source)
     # A file of indices counts the frames that thinning drops too.
     unthinned = list_images(sources) if ground_truth and options else None
-    options.setdefault("read_exif", tolerance is None and ground_truth is None)
+    by_position = tolerance is None and ground_truth is None
+    options.setdefault("read_exif", by_position)
     queries = list_images(sources, options=SourceOptions(**options))
-    known = places.places(by_traverse=True)
-    truth = choose_ground_truth(
-        queries=unthinned or queries,
-        places=known,
-        tolerance=tolerance,
-        radius=radius,
-        ground_truth=ground_truth,
-    )
-    needed = min(max(RECALL_RANKS) + truth.most_ignored, len(known))
-    copies = copies_in_map(queries, known)
-    del known  # A million places take half a gigabyte, and the search is about to need its own.
+    wanted = names_by_digest(queries)
+    copies: dict[str, str] = {}
+
+    def noting_copies(place: Place) -> Place:
+        for name in wanted.get(place.digest, ()):
+            copies[name] = place.name
+        return place
+
+    with contextlib.closing(places.each_place(placed=by_position)) as known:
+        truth = choose_ground_truth(
+            queries=unthinned or queries,
+            places=map(noting_copies, known),
+            tolerance=tolerance,
+            radius=radius,
+            ground_truth=ground_truth,
+        )
+    needed = min(max(RECALL_RANKS) + truth.most_ignored, len(places))
     top_k = min(needed, shortlist_length(places.extractor.recipe) if sequence else MOST_MATCHES)
     answers = places.query(
         queries,

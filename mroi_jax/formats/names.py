@@ -22,7 +22,7 @@ _UTM_NAME = re.compile(r"@(-?\d+\.?\d*)@(-?\d+\.?\d*)@(?:0*(\d+)@([A-Za-z])@)?")
 
 def split_frame_name(name: str) -> tuple[str, int] | None:
     """("clip.mp4", 17) for "clip.mp4#17", and None for the name of an image."""
-    found = _FRAME_NAME.fullmatch(name)
+    found = _FRAME_NAME.fullmatch(name) if "#" in name else None
     return (found[1], int(found[3])) if found and found[2].lower() in VIDEO_SUFFIXES else None
 
 

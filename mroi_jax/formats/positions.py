@@ -39,6 +39,7 @@ Position = Geographic | Utm | Local
 FRAMES: dict[str, type[Position]] = {"wgs84": Geographic, "utm": Utm, "local": Local}
 
 _FRAME_OF = {kind: frame for frame, kind in FRAMES.items()}
+_KIND_WITH = {frozenset(kind._fields): kind for kind in FRAMES.values()}
 _ZONE = re.compile(r"([1-9]|[1-5][0-9]|60)[C-HJ-NP-X]")
 _FARTHEST = 1e9  # Metres.
 _EQUATOR_RADIUS = 6_378_137.0
@@ -74,8 +75,9 @@ def checked(position: Position, where: str = "") -> Position:
 
 
 def _fault(position: Position) -> str | None:
-    if not all(abs(value) < _FARTHEST for value in position if not isinstance(value, str)):
-        return f"{position} is out of range; correct it"
+    for value in position:
+        if not (isinstance(value, str) or abs(value) < _FARTHEST):
+            return f"{position} is out of range; correct it"
     if isinstance(position, Geographic) and (abs(position[0]) > 90 or abs(position[1]) > 180):
         return (
             f"latitude {position.latitude:g}, longitude {position.longitude:g} is out of range; "
@@ -129,9 +131,8 @@ def to_json(position: Position) -> dict[str, float | str]:
 
 def from_json(fields: object) -> Position:
     """The inverse of `to_json`. Checks everything, since a map may come from a stranger."""
-    for kind in FRAMES.values():
-        if isinstance(fields, dict) and set(fields) == set(kind._fields):
-            types = kind.__annotations__
-            if all(isinstance(value, types[name]) for name, value in fields.items()):
-                return checked(kind(**fields))
+    if isinstance(fields, dict) and (kind := _KIND_WITH.get(frozenset(fields))):
+        position = kind(**fields)
+        if all(map(isinstance, position, kind.__annotations__.values())):
+            return checked(position)
     raise MroiError(f"{fields!r:.80} is not a stored position; build the map again")

@@ -84,7 +84,7 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
 
     if not path.is_file():  # A pipe or a device may never end.
         raise _undecodable(path, "not a plain file")
-    limit = {"max_pixels": str(MAX_PIXELS)}
+    limit: dict[str, Any] = {"max_pixels": str(MAX_PIXELS)}
     # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8. 19 has no such argument.
     lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:

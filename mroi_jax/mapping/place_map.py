@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from mroi_jax.formats.options import SourceOptions
 from mroi_jax.formats.positions import Position
 from mroi_jax.formats.results import Match
 from mroi_jax.formats.sources import Source, Sources, list_images
+from mroi_jax.mapping import rows
 from mroi_jax.mapping.adding import Added, add_files, help_to_add
 from mroi_jax.mapping.answering import Answerer
 from mroi_jax.mapping.database import check_target
@@ -109,6 +110,16 @@ class PlaceMap(StoreOwner):
         `by_traverse` lists traverse after traverse, in the order added, whatever was removed.
         """
         return self._store.places(by_traverse=by_traverse)
+
+    def each_place(self, *, placed: bool = True) -> Generator[Place, None, None]:
+        """As `places(by_traverse=True)`, one at a time, and with positions only if `placed`.
+
+        Use it up or close it before any other call.
+        """
+        with self._store.transaction() as database:
+            yield from rows.places(
+                database, 0, rows.count(database), by_traverse=True, placed=placed
+            )
 
     def add(
         self,

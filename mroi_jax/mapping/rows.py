@@ -114,14 +114,22 @@ def label(database: sqlite3.Connection, place_id: int) -> tuple[str, Position | 
 
 
 def places(
-    database: sqlite3.Connection, start: int, stop: int, *, by_traverse: bool = False
+    database: sqlite3.Connection,
+    start: int,
+    stop: int,
+    *,
+    by_traverse: bool = False,
+    placed: bool = True,
 ) -> Iterator[Place]:
+    """Without `placed` they have no positions, which take half of the time."""
     order = "traverse, places.id" if by_traverse else "places.id"
     found = _checked_rows(
         database, f"places.id >= ? AND places.id < ? ORDER BY {order}", start, stop
     )
     for _, name, content, _, frame, time, position, _, folder in found:
-        yield Place(name, content, _folder(folder), frame, time, _position(position))
+        yield Place(
+            name, content, _folder(folder), frame, time, _position(position) if placed else None
+        )
 
 
 def move(database: sqlite3.Connection, name: str, position: Position) -> bool:

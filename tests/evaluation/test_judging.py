@@ -1,5 +1,8 @@
 import json
+import pickle
 import shutil
+
+import pytest
 
 import mroi_jax as mroi
 from mroi_jax.evaluation.summary import to_json, to_text
@@ -64,3 +67,24 @@ def test_the_manuals_examples(street, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
     run_examples("docs/evaluation.md")
     assert "Estimate(value=1.0" in capsys.readouterr().out.splitlines()[0]
+
+
+@pytest.mark.parametrize("rule", [{"tolerance": 1}, {"radius": 1}])
+def test_ground_truth_keeps_only_the_places_near_a_query(rule):
+    def places(count):
+        return (mroi.Place(f"m/9_{n}.jpg", b"", position=mroi.Local(n, 0)) for n in range(count))
+
+    queries = [mroi.Place("q/500.jpg", b"", position=mroi.Local(500, 0))]
+    small, large = (
+        mroi.choose_ground_truth(queries=queries, places=places(n), **rule) for n in (600, 20_000)
+    )
+    assert len(pickle.dumps(large)) == len(pickle.dumps(small))
+    assert large.right_place("q/500.jpg") == "m/9_500.jpg"
+    verdicts = [large.judge("q/500.jpg", f"m/9_{n}.jpg") for n in (0, 498, 499, 501, 502, 30_000)]
+    assert verdicts == ["wrong", "wrong", "right", "right", "wrong", "wrong"]
+
+
+def test_a_second_changing_number_is_noticed_far_from_any_query():
+    places = [f"m/{n // 900}_{n}.jpg" for n in range(1000)]
+    with pytest.raises(mroi.MroiError, match="cannot tell which number"):
+        FrameTolerance(queries=["q/500.jpg"], places=iter(places), tolerance=1)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.copies import copies_in_map
+from mroi_jax.evaluation.copies import names_by_digest
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.evaluation.truth.indices import Images, evenly_spaced, left_out_of, numbers_of
 from mroi_jax.evaluation.truth.reading import reading
@@ -48,7 +48,8 @@ class LoopBitmap(GroundTruth):
         )
 
     def judge(self, query: str, place: str) -> Verdict:
-        row, column = self._rows[query], self._columns[place]
+        row = self._rows[query]
+        column = self._columns.get(place, row)  # Another program may have added the place since.
         if column >= row or 0 < self._pixels[row, column] < _LOOP:
             return Verdict.IGNORED
         return Verdict.RIGHT if self._pixels[row, column] else Verdict.WRONG
@@ -107,8 +108,8 @@ def _index_frames(
 def _check_same_walk(path: Path, shared: Images, places: Images) -> None:
     """Two traverses that both count from 0 would otherwise pass for one walk."""
     files = [image for image in shared if isinstance(image, ImageFile)][:_FRAMES_COMPARED]
-    stored = [image for image in places if isinstance(image, Place)]
-    if files and stored and not copies_in_map(files, stored):
+    stored = {image.digest for image in places if isinstance(image, Place)}
+    if files and stored and stored.isdisjoint(names_by_digest(files)):
         raise MroiError(
             f"{path} is about one walk, but {files[0].name} is not the map's frame of that number; "
             "for two traverses, pass --tolerance or another kind of ground truth"

@@ -2,26 +2,29 @@
 
 import bisect
 import collections
-import posixpath
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import eq
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.formats.names import split_frame_name, traverse_of
 
+_DIGITS = re.compile(r"[0-9]+")
+
 
 class FrameTolerance(GroundTruth):
     """A place is right if the number in its name is within `tolerance` of the query's."""
 
-    def __init__(self, *, queries: Sequence[str], places: Sequence[str], tolerance: int) -> None:
+    def __init__(self, *, queries: Sequence[str], places: Iterable[str], tolerance: int) -> None:
         if not tolerance >= 0:
             raise MroiError(f"the tolerance is {tolerance}; pass 0 or more frames")
         self.rule = f"a place is right within ±{tolerance} of the number in the query's name"
         self._tolerance = tolerance
         self._queries = frame_numbers(queries)
-        self._places = frame_numbers(places)
-        self._in_order = sorted(places, key=self._places.__getitem__)
+        self._places = frame_numbers(_telling(places, self._queries.values(), tolerance))
+        self._in_order = sorted(self._places, key=self._places.__getitem__)
         if not any(map(self.has_positive, queries)):
             raise MroiError(
                 f"no query's number is within {tolerance} of a place's number; "
@@ -29,7 +32,8 @@ class FrameTolerance(GroundTruth):
             )
 
     def judge(self, query: str, place: str) -> Verdict:
-        return Verdict.RIGHT if self._apart(query, place) <= self._tolerance else Verdict.WRONG
+        is_near = place in self._places and self._apart(query, place) <= self._tolerance
+        return Verdict.RIGHT if is_near else Verdict.WRONG
 
     def right_place(self, query: str) -> str | None:
         after = bisect.bisect(self._in_order, self._queries[query], key=self._places.__getitem__)
@@ -49,13 +53,32 @@ def frame_numbers(names: Iterable[str]) -> dict[str, int]:
     return {name: number for group in traverses.values() for name, number in _pick(group).items()}
 
 
+def _telling(places: Iterable[str], queries: Iterable[int], tolerance: int) -> Iterator[str]:
+    """The names that may be near a query's number, and enough others for `_pick` to pick alike."""
+    numbered = [*sorted(queries), math.inf]
+    firsts: dict[str, list[int]] = {}
+    patterns = set()
+    for name in places:
+        traverse, numbers = traverse_of(name), _numbers_in(name)
+        pattern = traverse, len(numbers), *map(eq, numbers, firsts.setdefault(traverse, numbers))
+        is_telling = pattern not in patterns
+        for number in numbers:
+            is_telling |= (
+                numbered[bisect.bisect_left(numbered, number - tolerance)] <= number + tolerance
+            )
+        if is_telling:
+            patterns.add(pattern)
+            yield name
+
+
 def _numbers_in(name: str) -> list[int]:
     if frame := split_frame_name(name):
         return [frame[1]]
-    stem = posixpath.splitext(posixpath.basename(name))[0]
+    file_name = name.rpartition("/")[2]
+    stem = file_name.rpartition(".")[0] or file_name
     if stem.startswith("@"):
         raise MroiError(f"{name} is named by position, not by frame; judge it with --radius")
-    if numbers := [int(digits) for digits in re.findall(r"[0-9]+", stem)]:
+    if numbers := list(map(int, _DIGITS.findall(stem))):
         return numbers
     raise MroiError(f"{name} has no frame number in its name to be paired by; number the images")
 

@@ -15,7 +15,8 @@ from mroi_jax.formats.names import traverse_of
 from mroi_jax.formats.sources import IMAGE_SUFFIXES, natural_key
 from mroi_jax.mapping.rows import Place
 
-Images = Sequence[ImageFile | Place]
+Image = ImageFile | Place
+Images = Sequence[Image]
 
 
 @dataclasses.dataclass(frozen=True)

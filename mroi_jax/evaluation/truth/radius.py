@@ -1,5 +1,6 @@
 """Ground truth by the distance between positions."""
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -29,44 +30,47 @@ class Radius(GroundTruth):
 
         if not 0 <= metres < math.inf:
             raise MroiError(f"the radius is {metres:g}; pass 0 or more metres")
-        self._queries, self._places = _rows(queries, "query"), _rows(places, "place in the map")
-        known = [x for x in (*queries.values(), *places.values()) if x is not None]
-        self._query_points, self._place_points = np.split(to_metres(known), [len(self._queries)])
-        self._metres = metres
-        distances, nearest = KDTree(self._place_points).query(self._query_points)
-        names = list(self._places)
-        self._nearest = dict(zip(self._queries, (names[row] for row in nearest), strict=True))
-        if not any(map(self.has_positive, self._queries)):
+        query_names, place_names = _placed(queries, "query"), _placed(places, "place in the map")
+        known = [x for x in itertools.chain(queries.values(), places.values()) if x is not None]
+        query_points, place_points = np.split(to_metres(known), [len(query_names)])
+        self._reach = metres + _ROUNDING
+        distances, _ = KDTree(query_points).query(place_points)
+        near = np.flatnonzero(distances <= self._reach)  # The others are wrong for every query.
+        if not len(near):
             raise MroiError(
                 f"no query is within {metres:g} m of a place (the nearest is "
                 f"{distances.min():,.1f} m away); check the positions, or pass a larger --radius"
             )
+        self._queries = {name: row for row, name in enumerate(query_names)}
+        self._places = {place_names[old]: row for row, old in enumerate(near)}
+        self._query_points, self._place_points = query_points.copy(), place_points[near]
+        _, nearest = KDTree(self._place_points).query(query_points)
+        self._nearest = dict(zip(query_names, (place_names[x] for x in near[nearest]), strict=True))
 
         self.rule = f"a place is right within {metres:g} m of the query"
         self.unjudged = dict.fromkeys(name for name in queries if name not in self._queries)
-        ignored = [name for name in places if name not in self._places]
-        self.most_ignored = len(ignored)
+        self._ignored = dict.fromkeys(name for name, x in places.items() if x is None)
+        self.most_ignored = len(self._ignored)
         self.notes = [
             *note_on("Queries without a position, left out of every figure", self.unjudged),
-            *note_on("Places without a position, ignored", ignored),
+            *note_on("Places without a position, ignored", self._ignored),
         ]
 
     def judge(self, query: str, place: str) -> Verdict:
-        if query not in self._queries or place not in self._places:
+        if query not in self._queries or place in self._ignored:
             return Verdict.IGNORED
+        if place not in self._places:
+            return Verdict.WRONG
         ends = self._query_points[self._queries[query]], self._place_points[self._places[place]]
-        distance = math.dist(*ends)
-        return Verdict.RIGHT if distance <= self._metres + _ROUNDING else Verdict.WRONG
+        return Verdict.RIGHT if math.dist(*ends) <= self._reach else Verdict.WRONG
 
     def right_place(self, query: str) -> str | None:
         nearest = self._nearest.get(query)
         return nearest if nearest and self.judge(query, nearest) is Verdict.RIGHT else None
 
 
-def _rows(positions: Mapping[str, Position | None], noun: str) -> dict[str, int]:
-    """Numbers those that have a position."""
-    names = (name for name, position in positions.items() if position is not None)
-    known = {name: row for row, name in enumerate(names)}
+def _placed(positions: Mapping[str, Position | None], noun: str) -> list[str]:
+    known = [name for name, position in positions.items() if position is not None]
     if not known:
         raise MroiError(
             f"no {noun} has a position to measure a radius from; "
