@@ -75,19 +75,34 @@ class Table:
 
     def _decimal_mark(self, cells: list[str]) -> str:
         """A column has one mark, so any cell that reads only one way settles the others."""
-        doubtful = None
+        doubtful: dict[str, tuple[Row, str]] = {}
         for row, cell in zip(self.rows, cells, strict=True):
-            marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
-            if len(marks) == 1:
+            if len(marks := _marks_of(cell)) == 1:
                 return marks[0]
-            if marks and "," in cell:
-                doubtful = doubtful or (row, cell)
-        if doubtful and self.delimiter != ";":  # Semicolons are what decimal commas come with.
-            row, cell = doubtful
+            for mark in marks:
+                if mark in cell:
+                    doubtful.setdefault(mark, (row, cell))
+        if not doubtful:
+            return "."
+        mark = "," if "," in doubtful else "."
+        # Semicolons are what decimal commas come with. Another column may still speak against it.
+        if (mark == "," and self.delimiter != ";") or self._has_marks_other_than(mark):
+            row, cell = doubtful[mark]
             raise self.error(
-                row, f"the comma in {cell} may mark decimals or thousands; use a decimal point"
+                row,
+                f"the {'comma' if mark == ',' else 'point'} in {cell} may mark decimals or "
+                "thousands; use decimal points throughout, and no mark for thousands",
             )
-        return "," if doubtful else "."
+        return mark
+
+    def _has_marks_other_than(self, mark: str) -> bool:
+        for cell in (cell for row in self.rows[:_ROWS_SEARCHED] for cell in row.cells):
+            marks = _marks_of(cell)
+            if "," in marks and "," in cell and self.delimiter == ";":
+                marks = [","]
+            if marks and mark not in marks:
+                return True
+        return False
 
     def _number(self, row: Row, cell: str, mark: str) -> float | None:
         if cell.casefold() in _NOTHING:
@@ -159,6 +174,11 @@ def read_bytes(path: Path) -> bytes:
     if len(content) > MAX_TABLE_BYTES:
         raise MroiError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MB; split it")
     return content
+
+
+def _marks_of(cell: str) -> list[str]:
+    """The decimal marks with which a cell is a number."""
+    return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
 
 
 def _check_count(path: Path, count: int, limit: int, noun: str) -> None:

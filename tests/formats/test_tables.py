@@ -52,3 +52,10 @@ def test_without_a_header_every_row_is_data(tmp_path, text):
 def test_errors_name_the_line(tmp_path, text, message):
     with pytest.raises(MroiError, match=message):
         read(tmp_path, text).numbers("x")
+
+
+@pytest.mark.parametrize("row", ["1,125;1.250", "1,5;1.250", "6.958.000;500.123", "1.5;1,250"])
+def test_a_mark_that_another_column_speaks_against_is_ambiguous(row, tmp_path):
+    (path := tmp_path / "table.csv").write_text(f"x;y\n{row}\n")
+    with pytest.raises(MroiError, match=r"line 2: .* may mark decimals or thousands"):
+        read_table(path, {"x": [], "y": []}).numbers("y")
