@@ -127,7 +127,8 @@ def test_a_pipe_is_not_waited_for(tmp_path, name):
 
 def test_a_cell_of_slashes_names_nothing():
     with capped():
-        assert NameMatcher(["a/b.jpg"]).find("a/" * 60_000) is None
+        typed = "a/" * 60_000
+        assert NameMatcher(["a/b.jpg"], [typed]).find(typed) is None
 
 
 def test_the_cap_itself_works():

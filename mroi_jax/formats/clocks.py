@@ -93,7 +93,7 @@ def _listed_stamps(traverse: list[ImageFile]) -> dict[ImageFile, float | None]:
     if folder.name == "rgb" and (listing := folder.with_suffix(".txt")).is_file():
         table = read_table(listing, {"timestamp": [], "filename": []})
         by_path = {str(file.path): file for file in traverse}
-        matcher = NameMatcher(by_path)
+        matcher = NameMatcher(by_path, table.texts(-1))
         paths = [matcher.find(typed) for typed in table.texts(-1)]
         stamps = zip(paths, table.numbers(0), strict=True)
         return {by_path[path]: stamp for path, stamp in stamps if path}

@@ -44,10 +44,12 @@ class NameMatcher:
     """Finds the name that a person meant by a path, however much of it they typed.
 
     `C:\\walks\\day\\7.jpg`, `./day/7.jpg`, `7.JPG` and `7` all find `day/7.jpg`; `night/7.jpg`
-    does not. The closest spelling wins.
+    does not. The closest spelling wins. `asked` is all that `find` will be given, which spares an
+    index of the names that nobody means.
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], asked: Iterable[str]) -> None:
+        self._asked = {x for typed in asked for x in (_last(typed), _last(_folded(typed)))}
         self._names = dict.fromkeys(names)
         self._endings: dict[Callable[[str], str], dict[_Parts, list[str]]] = {}
 
@@ -73,16 +75,21 @@ class NameMatcher:
         if spell not in self._endings:
             self._endings[spell] = collections.defaultdict(list)
             for name in self._names:
-                parts = ("/", *_parts(spell(name)))  # The mark tells a whole name from an ending.
-                for start in range(len(parts)):
-                    self._endings[spell][parts[start:]].append(name)
+                if _last(spelt := spell(name)) in self._asked:
+                    parts = ("/", *_parts(spelt))  # The mark tells a whole name from an ending.
+                    for start in range(len(parts)):
+                        self._endings[spell][parts[start:]].append(name)
         wholes = [("/", *typed[start:]) for start in range(len(typed))]
         keys = [*wholes[:1], typed, *wholes[1:]]
         return next(filter(None, map(self._endings[spell].get, keys)), [])
 
 
 def _parts(path: str) -> _Parts:
-    return tuple(part for part in re.split(r"[/\\]", path) if part not in ("", "."))
+    return tuple(part for part in path.replace("\\", "/").split("/") if part not in ("", "."))
+
+
+def _last(path: str) -> _Parts:
+    return _parts(path)[-1:]
 
 
 def _folded(name: str) -> str:

@@ -111,7 +111,7 @@ def _joined(table: Table, *columns: str) -> list[str]:
 def _by_name(table: Table, positions: _Positions, files: Sequence[ImageFile]) -> _Positions:
     paths = [f"{file.path}#{file.frame}" if file.video_frame else str(file.path) for file in files]
     path_of = {file.name: path for file, path in zip(files, paths, strict=True)}
-    by_path, by_name = NameMatcher(paths), NameMatcher(path_of)
+    by_path, by_name = (NameMatcher(names, table.texts("name")) for names in (paths, path_of))
     typed = list(zip(table.texts("name"), map(table.where, table.rows), strict=True))
     keys = [by_path.find(*cell) for cell in typed]
     # A path from another computer agrees only as far as the name. It yields to one that agrees

@@ -68,8 +68,8 @@ def _ids_named(database: sqlite3.Connection, name: str) -> list[int]:
 
 
 def _unknown(database: sqlite3.Connection, path: Path, name: str) -> MroiError:
-    known = NameMatcher(place.name for place in rows.places(database, 0, rows.count(database)))
-    meant = known.find(name)
+    places = rows.places(database, 0, rows.count(database), placed=False)
+    meant = NameMatcher((place.name for place in places), [name]).find(name)
     cure = f"did you mean {meant}?" if meant else "write its name as `query` or `info` prints it"
     return MroiError(
         f"{path} has no place or traverse named {name}, so nothing was removed; {cure}"

@@ -34,7 +34,8 @@ def read_pair_table(path: Path, queries: Sequence[str], places: Sequence[str]) -
     typed = [table.texts(table.columns.get(name, index)) for index, name in enumerate(_SPELLINGS)]
     if not all(map(any, typed)):
         raise MroiError(f"{path} has an empty column; give each query a right place")
-    matchers = NameMatcher(queries), NameMatcher(places)
+    asked = {*typed[0], *typed[1]}
+    matchers = NameMatcher(queries, asked), NameMatcher(places, asked)
     found_queries, found_places = (
         _find(table, cells, matcher) for cells, matcher in zip(typed, matchers, strict=True)
     )
