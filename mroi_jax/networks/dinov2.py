@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.int8 import Int8Linear, int8_linear
 from mroi_jax.kernels.products import product
 
@@ -62,7 +63,7 @@ class Block(nn.Module):
         normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
         qkv = Linear(3 * width, self.dtype, name="qkv")(normed)
         attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH), self.dtype)
-        tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
+        tokens += Linear(width, self.dtype, name="mix")(attended)
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
         widen = Linear(4 * width, self.dtype, name="fc1")
@@ -72,16 +73,19 @@ class Block(nn.Module):
 
 def _attend(
     qkv: Float[Array, "images tokens 3 heads head_width"], dtype: np.dtype
-) -> Float[Array, "images tokens heads head_width"]:
+) -> Float[Array, "rows width"]:
     images, tokens, _, heads, _ = qkv.shape
     queries, keys, values = (
         qkv[:, :, part].swapaxes(1, 2).reshape(-1, tokens, HEAD_WIDTH) for part in range(3)
     )
     logits = product("hqd,hkd->hqk", queries * HEAD_WIDTH**-0.5, keys, dtype)
     weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    # Dividing after the product saves a pass over the larger table.
-    mixed = product("hqk,hkd->hqd", weights, values, dtype) / weights.sum(axis=-1, keepdims=True)
-    return mixed.reshape(images, heads, tokens, HEAD_WIDTH).swapaxes(1, 2)
+    mixed = product("hqk,hkd->hqd", weights, values, dtype)
+    # Dividing after the product saves a pass over the larger table. On CPU, any step on under 4,096
+    # values would cut the attention into three kernels, so the sums are first spread out.
+    mixed /= weights.sum(axis=-1, keepdims=True) + 0 * mixed
+    by_head = mixed.reshape(images, heads, tokens, HEAD_WIDTH)
+    return unfused(lambda: by_head.swapaxes(1, 2).reshape(images * tokens, -1))
 
 
 def _gelu(values: jax.Array) -> jax.Array:
