@@ -30,6 +30,7 @@ from mroi_jax.networks.network import Network
 
 _PLACES = 1000
 _QUERIES = 2
+_TARGETS = (2, 5)  # For floats, and hashed.
 
 Proposer = Callable[[np.ndarray], np.ndarray]
 
@@ -37,8 +38,8 @@ Proposer = Callable[[np.ndarray], np.ndarray]
 class Setting:
     """A recipe's map of a few photos over and over, and as queries the frames that follow them."""
 
-    def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
-        self.name, self.extractor = name, inputs.load_plain(name)
+    def __init__(self, name: str, stack: contextlib.ExitStack, *, is_plain: bool = True) -> None:
+        self.name, self.extractor = name, (inputs.load_plain if is_plain else inputs.load)(name)
         recipe = self.extractor.recipe
         self.count = 8 if runner.QUICK.value else _PLACES
         self.originals = 2 if recipe.crop_side or runner.QUICK.value else 10
@@ -76,12 +77,13 @@ class Setting:
 def with_proposals(name: str) -> Iterator[Contest]:
     """`mroi-*` and its hashed form against the plain recipe, and then the stages."""
     with contextlib.ExitStack() as stack:
-        plain, hashed = (Setting(x, stack) for x in (name, name.replace("mroi", "mroi-lsh")))
+        plain, names = Setting(name, stack), (name, name.replace("mroi", "mroi-lsh"))
+        ours = {Setting(x, stack, is_plain=False): n for x, n in zip(names, _TARGETS, strict=True)}
         if inputs.on_gpu():
-            yield from (_on_gpu(plain, hashed, batch) for batch in plain.batches())
+            yield from (_on_gpu(plain, ours, batch) for batch in plain.batches())
         else:
             propose = stack.enter_context(_opencv_bing(plain.extractor.recipe.landmarks))
-            yield _on_cpu(plain, hashed, propose)
+            yield _on_cpu(plain, ours, propose)
             if name.endswith("alexnet"):
                 yield _proposals(plain, propose)
         yield from _whole(plain)
@@ -94,9 +96,9 @@ def with_boxes_given(name: str) -> Iterator[Contest]:
 
 
 def _claim(setting: Setting, plain: Setting, target: float, detail: str = "") -> Claim:
-    """Even `mroi-*` takes a shortcut: its BING leaves out work that cannot change the boxes."""
+    """Even `mroi-*` takes shortcuts: int8, and a BING without work that cannot change the boxes."""
     headline = f"{inputs.label(setting.name)}, image to best place among {setting.count:,}{detail}"
-    recalls = None if plain.name.endswith("vggm") else (setting.name, plain.name)
+    recalls = None if plain.name.endswith("vggm") else (setting.name, f"plain {plain.name}")
     return Claim(SHORTCUTS, target, headline, recalls)
 
 
@@ -109,7 +111,7 @@ def _against_plain(
     return Contest(title, ours, peers, same_answers(plain.originals, 0), items)
 
 
-def _on_cpu(plain: Setting, hashed: Setting, propose: Proposer) -> Contest:
+def _on_cpu(plain: Setting, targets: dict[Setting, int], propose: Proposer) -> Contest:
     frames = plain.frames(_QUERIES)
 
     def answer(model: TorchBoxes) -> np.ndarray:
@@ -117,13 +119,13 @@ def _on_cpu(plain: Setting, hashed: Setting, propose: Proposer) -> Contest:
 
     ours = [
         contenders.one_by_one(_claim(setting, plain, target), setting.file, frames)
-        for setting, target in ((plain, 2), (hashed, 5))
+        for setting, target in targets.items()
     ]
     peers = [peer(f"OpenCV and {style}", answer, model) for style, model in plain.models.items()]
     return _against_plain("image to best place", plain, ours, peers, len(frames))
 
 
-def _on_gpu(plain: Setting, hashed: Setting, batch: int) -> Contest:
+def _on_gpu(plain: Setting, targets: dict[Setting, int], batch: int) -> Contest:
     """No peer has BING for a GPU, so PyTorch gets the boxes for nothing while ours finds them."""
     frames = plain.frames(batch)
     ours = [
@@ -134,7 +136,7 @@ def _on_gpu(plain: Setting, hashed: Setting, batch: int) -> Contest:
             x.places,
             frames,
         )
-        for x, target in ((plain, 2), (hashed, 5))
+        for x, target in targets.items()
     ]
     boxes = plain.boxes(frames)
     peers = [peer(style, model.answer, frames, boxes) for style, model in plain.models.items()]

@@ -29,4 +29,5 @@ def of_default() -> dict[str, list[float]]:
 
 
 def of_mroi() -> dict[str, list[float]]:
-    return {x: gardens_recall(inputs.load(x)) for x in ("mroi-alexnet", "mroi-lsh-alexnet")}
+    ours = {x: gardens_recall(inputs.load(x)) for x in ("mroi-alexnet", "mroi-lsh-alexnet")}
+    return ours | {"plain mroi-alexnet": gardens_recall(inputs.load_plain("mroi-alexnet"))}

@@ -12,7 +12,7 @@ from experiments import common, recall
 from experiments.benchmark import contenders, inputs
 from experiments.benchmark.agreement import same_answers
 from experiments.benchmark.contenders import Stages, peer
-from experiments.benchmark.contest import SHORTCUTS, Claim, Contest
+from experiments.benchmark.contest import SHORTCUTS, Claim, Contender, Contest
 from experiments.peers.hamming import Search, quickest_search
 from experiments.peers.style import Style
 from experiments.peers.whole import Dense, Structured, TorchWhole
@@ -37,22 +37,25 @@ def hashed() -> Iterator[Contest]:
         return np.vstack([model.answer(frame[None], search) for frame in frames])
 
     def contest(
-        work: str, claim: Claim, models: dict[Style, TorchWhole], search: Search
+        work: str, ours: Contender, models: dict[Style, TorchWhole], search: Search
     ) -> Contest:
         peers = [peer(style, answer, model, search) for style, model in models.items()]
-        ours = contenders.one_by_one(claim, places, frames)
         return Contest(work, [ours], peers, same_answers(len(mapped)), len(frames))
 
-    with inputs.place_map(extractor, features, count) as places:
+    with inputs.place_map(inputs.load("lsh-conv3"), features, count) as places:
         work = f"`lsh-conv3`, image to answer among {count:,}"
         planes = _hyperplanes(extractor)
         dense = {style: TorchWhole(extractor, Dense(planes, style), style) for style in styles}
         codes = np.asarray(mroi.pack_signs(_projected(dense[styles[1]], mapped).numpy()))
         search = search_among(dataclasses.replace(features, global_code=codes))  # type: ignore[arg-type]
-        claim = Claim(SHORTCUTS, 5, work, ("lsh-conv3", _DENSE))
-        yield contest(f"{work}, the peer with dense hyperplanes", claim, dense, search)
+        ours = contenders.one_by_one(
+            Claim(SHORTCUTS, 5, work, ("lsh-conv3", _DENSE)), places, frames
+        )
+        yield contest(f"{work}, the peer with dense hyperplanes", ours, dense, search)
+    with inputs.place_map(extractor, features, count) as places:
+        ours = contenders.one_by_one(Claim(), places, frames)
         models = {x: TorchWhole(extractor, Structured(extractor.projection, x), x) for x in styles}
-        yield contest(f"{work}, both structured", Claim(), models, search_among(features))
+        yield contest(f"{work}, both structured", ours, models, search_among(features))
 
     start = torch.from_numpy(frames[:1]).to(inputs.device())
     stages = Stages("`lsh-conv3`, batch 1", models, start, 1)
@@ -93,7 +96,7 @@ def as_floats() -> Iterator[Contest]:
 
 
 def recalls() -> dict[str, list[float]]:
-    extractor, style = inputs.load("lsh-conv3"), Style(device=inputs.device())
+    extractor, style = inputs.load_plain("lsh-conv3"), Style(device=inputs.device())
     model = TorchWhole(extractor, Dense(_hyperplanes(extractor), style), style)
 
     @functools.cache
@@ -105,7 +108,7 @@ def recalls() -> dict[str, list[float]]:
         (signs(queries) @ signs(mapped).T).argmax(1) for mapped, queries in common.GARDENS_PAIRS
     ]
     return {
-        "lsh-conv3": recall.gardens_recall(extractor),
+        "lsh-conv3": recall.gardens_recall(inputs.load("lsh-conv3")),
         _DENSE: [percent_within(place_ids.numpy(), recall.TOLERANCE) for place_ids in best],
     }
 

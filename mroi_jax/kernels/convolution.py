@@ -11,15 +11,19 @@ import numpy as np
 from jaxtyping import Array, Float, Int32, Integer
 
 from mroi_jax.kernels.copies import to_bits, unfused
+from mroi_jax.kernels.int8 import Int8Kernel, levels_of_each, rounded_product
 from mroi_jax.kernels.products import precision_for, product
 
 Pair = tuple[int, int]
+Kernel = Float[Array, "kernel_height kernel_width channels_a_group outputs"] | Int8Kernel
 
 _BYTES_A_STRIP = 8 * 2**20  # Of patches and their products, which should stay in a CPU's cache.
 
 
 class Convolution(NamedTuple):
     """A cross-correlation at its kernel's precision. Groups follow from the channel counts.
+
+    With an `Int8Kernel`, the images must not be negative. The result has the type of its scale.
 
     Attributes:
         then: What follows at each position on its own, such as a ReLU. It gets float32 values,
@@ -34,7 +38,7 @@ class Convolution(NamedTuple):
     def __call__(
         self,
         images: Float[Array, "batch height width channels"],
-        kernel: Float[Array, "kernel_height kernel_width channels_a_group outputs"],
+        kernel: Kernel,
         bias: Float[Array, " outputs"],
     ) -> Float[Array, "batch rows columns outputs"]:
         return jax.lax.platform_dependent(
@@ -86,14 +90,15 @@ def _taps(images: jax.Array, window: Pair, stride: Pair) -> list[jax.Array]:
     ]
 
 
-def _padded(layer: Convolution, images: jax.Array, dtype: np.dtype) -> jax.Array:
-    return jnp.pad(images.astype(dtype), [(0, 0), *zip(layer.pad, layer.pad, strict=True), (0, 0)])
+def _padded(layer: Convolution, images: jax.Array) -> jax.Array:
+    return jnp.pad(images, [(0, 0), *zip(layer.pad, layer.pad, strict=True), (0, 0)])
 
 
 def _as_convolution(
-    layer: Convolution, images: jax.Array, kernel: jax.Array, bias: jax.Array
+    layer: Convolution, images: jax.Array, kernel: Kernel, bias: jax.Array
 ) -> jax.Array:
-    images, stride = _padded(layer, images, kernel.dtype), layer.stride
+    kernel = kernel.as_floats() if isinstance(kernel, Int8Kernel) else kernel
+    images, stride = _padded(layer, images.astype(kernel.dtype)), layer.stride
     if images.shape[-1] == kernel.shape[2] < 8 and layer.dilation == (1, 1):
         images, kernel, stride = *_fold_stride(images, kernel, stride), (1, 1)
     sums = jax.lax.conv_general_dilated(
@@ -111,14 +116,34 @@ def _as_convolution(
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _as_products(
-    layer: Convolution, images: jax.Array, kernel: jax.Array, bias: jax.Array
+    layer: Convolution, images: jax.Array, kernel: Kernel, bias: jax.Array
 ) -> jax.Array:
     """XLA's CPU convolution has no bfloat16 path, and is slower still with groups."""
+    if isinstance(kernel, Int8Kernel):
+        (images, steps), (levels, scale) = levels_of_each(images), kernel
+        return _in_strips(
+            layer, images, jnp.asarray(levels), bias, steps[:, None] * scale[None], scale.dtype
+        )
+    return _in_strips(layer, images.astype(kernel.dtype), kernel, bias, None, kernel.dtype)
+
+
+_as_products.defjvp(
+    lambda layer, *arguments: jax.jvp(functools.partial(_as_convolution, layer), *arguments)
+)
+
+
+def _in_strips(
+    layer: Convolution,
+    images: jax.Array,
+    kernel: jax.Array,
+    bias: jax.Array,
+    gains: Float[Array, "batch outputs"] | None,
+    dtype: np.dtype,
+) -> jax.Array:
+    """Products of patches. Those of integers are multiplied by `gains`."""
     depth, outputs = kernel.shape[2:]
     groups = images.shape[-1] // depth
-    parts = unfused(
-        lambda: [to_bits(_padded(layer, x, kernel.dtype)) for x in jnp.split(images, groups, -1)]
-    )
+    parts = unfused(lambda: [to_bits(_padded(layer, x)) for x in jnp.split(images, groups, -1)])
     matrices = [
         jax.lax.bitcast_convert_type(columns, kernel.dtype)
         for columns in jnp.split(to_bits(kernel).reshape(-1, outputs), groups, axis=1)
@@ -127,21 +152,19 @@ def _as_products(
     spans = ((np.array(kernel.shape[:2]) - 1) * layer.dilation + 1).tolist()
     grid = (batch, *((np.array([height, width]) - spans) // layer.stride + 1).tolist())
 
+    multiply = (
+        functools.partial(product, "pi,io->po", dtype=dtype) if gains is None else rounded_product
+    )
+
     def strip(numbers: jax.Array) -> jax.Array:
         image, y, x = jnp.unravel_index(numbers, grid)
         corners = jnp.stack([image * height + y * layer.stride[0], x * layer.stride[1] * depth], 1)
-        sums = [
-            product(
-                "pi,io->po",
-                _patches(layer, part, corners, spans, kernel.dtype),
-                matrix,
-                kernel.dtype,
-            )
-            for part, matrix in zip(parts, matrices, strict=True)
-        ]
-        values = jnp.concatenate(sums, axis=1)
+        patches = (_patches(layer, part, corners, spans, images.dtype) for part in parts)
+        sums = jnp.concatenate(list(map(multiply, patches, matrices)), axis=1)
+        if gains is not None:
+            sums *= gains if batch == 1 else gains[image]
         # Fused with the loop's write, this would run on one thread.
-        return unfused(lambda: to_bits(layer.then(values + bias[None]).astype(kernel.dtype)))
+        return unfused(lambda: to_bits(layer.then(sums + bias[None]).astype(dtype)))
 
     count = math.prod(grid)
     bytes_a_patch = groups * len(matrices[0]) * kernel.dtype.itemsize + 4 * outputs
@@ -149,12 +172,7 @@ def _as_products(
     strips = -(-count * bytes_a_patch // max(_BYTES_A_STRIP, 4 * kernel.nbytes))
     results = jax.lax.map(strip, jnp.arange(count + -count % strips).reshape(strips, -1))
     results = results.reshape(-1, outputs)[:count].reshape(*grid, outputs)
-    return jax.lax.bitcast_convert_type(results, kernel.dtype)
-
-
-_as_products.defjvp(
-    lambda layer, *arguments: jax.jvp(functools.partial(_as_convolution, layer), *arguments)
-)
+    return jax.lax.bitcast_convert_type(results, dtype)
 
 
 def _patches(

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.convolution import Convolution, reduce_windows
 from mroi_jax.kernels.copies import unfused
+from mroi_jax.kernels.int8 import Int8Kernel
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.roi import roi_max_pool
 from mroi_jax.networks.caffe_graph import Layer, output_side, path_to
@@ -31,7 +32,7 @@ class CaffeNet(nn.Module):
         graph: The layers. Only those that lead to an output run.
         layers: The outputs.
         mean_bgr: One value for each input channel, subtracted after RGB has become BGR.
-        dtype: Of the weights, and of the values between layers.
+        dtype: Of the values between layers, and of the weights that are not in int8.
     """
 
     graph: tuple[Layer, ...]
@@ -96,7 +97,10 @@ def _convolution(
     for axis in (0, 1):
         output_side(layer, axis, values.shape[1 + axis])  # Raises if the image is too small.
     convolve = Convolution(layer.stride, layer.pad, layer.dilation, then)
-    return convolve(values, weights["kernel"], weights["bias"])
+    kernel = (
+        Int8Kernel(weights["kernel"], weights["scale"]) if "scale" in weights else weights["kernel"]
+    )
+    return convolve(values, kernel, weights["bias"])
 
 
 def _inner_product(layer: Layer, values: jax.Array, weights: Weights) -> jax.Array:

@@ -74,6 +74,14 @@ def stride_of(path: Sequence[Layer]) -> int | None:
     return math.prod(layer.stride[0] for layer in path)
 
 
+def is_never_negative(path: Sequence[Layer]) -> bool:
+    """Whether a path's output is that of a plain ReLU, at most pooled and normalised since."""
+    for layer in reversed(path):
+        if layer.kind not in ("lrn", "max_pool", "mean_pool", "identity"):
+            return layer.kind == "relu" and not layer.negative_slope
+    return False
+
+
 def output_side(layer: Layer, axis: int, side: int) -> int:
     """The length of a convolution's or a pool's output, along axis 0 or 1."""
     if layer.window is None:

@@ -8,9 +8,11 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from mroi_jax.kernels.int8 import Int8Kernel
 from mroi_jax.networks.caffe import CaffeNet
-from mroi_jax.networks.caffe_graph import Layer, path_to, stride_of
+from mroi_jax.networks.caffe_graph import Layer, is_never_negative, path_to, stride_of
 from mroi_jax.networks.network import Network
+from mroi_jax.networks.precision import operand_dtype
 from mroi_jax.pretrained.digest import weights_digest
 
 Params = dict[str, dict[str, np.ndarray]]
@@ -63,16 +65,24 @@ class CaffeModel:
     def network(
         self, layers: tuple[str, ...], dtype: np.dtype, location: str | None = None
     ) -> Network:
-        """Puts on the device only the weights that lead to `layers`."""
+        """Puts on the device only the weights that lead to `layers`.
+
+        int8 is for the convolutions that follow a ReLU. The rest get the device's best float.
+        """
         paths = [path_to(self.graph, name) for name in layers]
-        needed = {layer.name for path in paths for layer in path}
-        params = {
-            name: {"kernel": pair["kernel"].astype(dtype), "bias": pair["bias"]}
-            for name, pair in self.params.items()
-            if name in needed
-        }
+        leading_to = {x.name: (x, path[:at]) for path in paths for at, x in enumerate(path)}
+        floats = operand_dtype("auto") if dtype == np.int8 else dtype
+
+        def weights(layer: Layer, before: list[Layer]) -> dict[str, Any]:
+            pair = self.params[layer.name]
+            if dtype == np.int8 and layer.kind == "convolution" and is_never_negative(before):
+                levels, scale = Int8Kernel.of(pair["kernel"], floats)
+                return pair | {"kernel": levels, "scale": scale}
+            return pair | {"kernel": pair["kernel"].astype(floats)}
+
+        params = {name: weights(*leading_to[name]) for name in self.params if name in leading_to}
         return Network(
-            module=CaffeNet(self.graph, layers, self.mean_bgr, dtype),
+            module=CaffeNet(self.graph, layers, self.mean_bgr, floats),
             params=jax.device_put(params),
             strides=tuple(map(stride_of, paths)),
             digest=self.digest,

@@ -49,7 +49,9 @@ NETWORKS = {
     "dinov2-small": CatalogueEntry(
         load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST, has_int8=True
     ),
-    "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), "pool5"),
-    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5"),
+    "alexnet": CatalogueEntry(
+        functools.partial(load_caffe, default="alexnet"), "pool5", has_int8=True
+    ),
+    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5", has_int8=True),
     "none": CatalogueEntry(_load_patches),
 }

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 
 from mroi_jax.kernels import convolution
 from mroi_jax.kernels.convolution import Convolution
+from mroi_jax.kernels.int8 import Int8Kernel
 from tests import twins
 
 
@@ -45,3 +48,25 @@ def test_gradients_reach_the_images_the_kernel_and_the_bias():
     for value, gradient in zip(values[:2], gradients, strict=False):
         assert (value * gradient).sum() == pytest.approx(2 * (outputs * sums).sum(), rel=1e-4)
     np.testing.assert_allclose(gradients[2], 2 * outputs.sum(axis=(0, 1, 2)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_int8_is_close_whatever_the_brightness_of_the_other_images(groups, monkeypatch):
+    monkeypatch.setattr(convolution, "_BYTES_A_STRIP", 700)
+    layer = Convolution((1, 2), (1, 1))
+    images, kernel, _ = arguments(groups, np.float32)
+    images = images.clip(min=0) * np.float32([1, 1e-4])[:, None, None, None]
+    expected = twins.convolve(images, kernel, layer.stride, layer.pad, layer.dilation)
+    for form in (convolution._as_products, convolution._as_convolution):
+        run = jax.jit(functools.partial(form, layer, bias=np.zeros(4, np.float32)))
+        found = run(images, Int8Kernel.of(kernel))
+        assert max(map(twins.relative_error, found, expected)) < 0.02
+        assert not run(0 * images, Int8Kernel.of(kernel)).any()
+
+
+def test_gradients_pass_through_int8():
+    layer = Convolution((2, 1), (1, 1))
+    images, kernel, bias = arguments(2, np.float32)
+    gradient = jax.jit(jax.grad(lambda images, kernel: layer(images, kernel, bias).sum()))
+    found, expected = (gradient(abs(images), x) for x in (Int8Kernel.of(kernel), kernel))
+    assert twins.relative_error(found, expected) < 0.02

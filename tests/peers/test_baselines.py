@@ -53,6 +53,7 @@ def test_cells(name, street):
 @pytest.mark.parametrize("family", ["mroi", "mroi-lsh", "crops"])
 def test_boxes(family, alexnet, gardens):
     settings = {"bits": 256, "shortlist": 2} if family == "mroi-lsh" else {"floats": 256}
+    settings["precision"] = "bfloat16"
     extractor = mroi.load_extractor(
         f"{family}-alexnet", weights=alexnet["weights"], regions="grid", landmarks=14, **settings
     )

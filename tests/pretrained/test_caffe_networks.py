@@ -1,5 +1,7 @@
 """Converted networks compute what Caffe does."""
 
+import dataclasses
+
 import cv2
 import jax
 import numpy as np
@@ -94,6 +96,17 @@ def test_later_layers_are_neither_loaded_nor_run(small_model):
     images = np.ones((1, 19, 19, 3), np.float32)  # Too small for pool2.
     assert network(images)["conv2"].shape == (1, 1, 1, 8)
     assert np.any(jax.grad(lambda x: network(x)["conv2"].sum())(images))
+
+
+@pytest.mark.parametrize(("slope", "rounded"), [(0, ["conv2", "conv3"]), (0.1, [])])
+def test_int8_is_only_for_convolutions_whose_input_is_never_negative(small_model, slope, rounded):
+    model = mroi.load_caffe_model(small_model)
+    graph = tuple(dataclasses.replace(layer, negative_slope=slope) for layer in model.graph)
+    model = dataclasses.replace(model, graph=graph)
+    rough, exact = (model.network(("conv3",), np.dtype(x)) for x in (np.int8, np.float32))
+    assert [name for name, x in rough.params.items() if x["kernel"].dtype == np.int8] == rounded
+    images = np.random.default_rng(0).uniform(0, 255, (2, 67, 67, 3)).astype(np.float32)
+    assert twins.relative_error(np.float32(rough(images)["conv3"]), exact(images)["conv3"]) < 0.03
 
 
 def test_a_training_files_data_split_and_loss_layers_are_dropped(tmp_path):
