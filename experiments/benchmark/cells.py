@@ -50,7 +50,7 @@ def mapped(extractor: mroi.Extractor) -> mroi.Features:
 
 
 def from_files(*, is_batched: bool) -> Iterator[Contest]:
-    """With no shortcuts, ours decodes as the peer does, runs in bfloat16 and searches exactly."""
+    """With no shortcuts, ours decodes as the peer does and runs the whole recipe in bfloat16."""
     quick, plain, count = inputs.load("default"), inputs.load_plain("default"), inputs.large_map()
     size, features = plain.recipe.image_size, mapped(quick)
     queries = _BATCHES * inputs.batch() if is_batched else _QUERIES_ONE_BY_ONE
@@ -68,8 +68,9 @@ def from_files(*, is_batched: bool) -> Iterator[Contest]:
     manner = "batched" if is_batched else "one at a time"
     work = f"`default`, JPEG to answer among {count:,}, {manner}"
     ask = contenders.batched if is_batched else contenders.one_by_one
-    with inputs.place_map(quick, features, count) as places:
+    with inputs.place_map(plain, mapped(plain), count) as places:
         exact = places.to_device()
+    with inputs.place_map(quick, features, count) as places:
         shortcuts = ask(Claim(SHORTCUTS, 2, work, ("default", "plain")), places, paths)
         equal = Claim(EQUAL, 1, f"{work}, no shortcuts", ("plain", "plain"))
         ours = [

@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,11 +12,11 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, random_caffe, runner
+from experiments.peers.export import PLAIN_DEFAULT
 from experiments.peers.style import Style, styles
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.formats.sources import list_images
 from mroi_jax.mapping.store import Store
-from mroi_jax.networks.precision import Precision
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "The size of the large maps.")
 _BATCH = flags.DEFINE_integer("batch", None, "The larger batch: 8 on a CPU and 64 on a GPU.")
@@ -50,18 +51,18 @@ def photos(traverse: str, count: int | None = None) -> list[Path]:
     return paths if count is None else [paths[i * len(paths) // count] for i in range(count)]
 
 
-def load(recipe: str, precision: Precision = "auto") -> mroi.Extractor:
+def load(recipe: str, **settings: Any) -> mroi.Extractor:
     """VGG-M always gets random weights, which take as long as trained ones."""
     if mroi.get_recipe(recipe).network != "vggm":
-        return common.load(recipe, precision=precision)
+        return common.load(recipe, **settings)
     with tempfile.NamedTemporaryFile(suffix=".caffemodel") as file:
         Path(file.name).write_bytes(random_caffe.encode(random_caffe.published("vggm")))
-        return common.load(recipe, precision=precision, weights=file.name)
+        return common.load(recipe, weights=file.name, **settings)
 
 
 def load_plain(recipe: str) -> mroi.Extractor:
-    """At the peers' precision, whatever we would choose on this device."""
-    return load(recipe, "bfloat16")
+    """With the peers' layers and precision, whatever we would choose on this device."""
+    return load(recipe, precision="bfloat16", **(PLAIN_DEFAULT if recipe == "default" else {}))
 
 
 def label(recipe: str) -> str:

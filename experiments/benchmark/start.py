@@ -31,8 +31,7 @@ def contests() -> Iterator[Contest]:
     extractor = inputs.load("default")
     features, photo = cells.mapped(extractor), inputs.photos("night_right", 2)[1]
     with inputs.map_file(extractor, features, features.images) as path:
-        codes = np.asarray(features.global_code), np.asarray(features.landmark_codes)
-        first_answer.save(path.parent, export_cells(extractor), *codes)
+        _save_for_the_peer(path.parent)
         lean = ["-m", first_answer.__name__, path.parent, photo]
         checkpoint = common.WEIGHTS.value or DINOV2_SMALL.repository
         work = "Process start to first answer"
@@ -52,6 +51,13 @@ def contests() -> Iterator[Contest]:
             same_answers(features.images),
             is_slow=True,
         )
+
+
+def _save_for_the_peer(folder: Path) -> None:
+    plain = inputs.load_plain("default")
+    features = cells.mapped(plain)
+    codes = np.asarray(features.global_code), np.asarray(features.landmark_codes)
+    first_answer.save(folder, export_cells(plain), *codes)
 
 
 def _process(name: str, *arguments: object) -> Contender:

@@ -15,6 +15,9 @@ from mroi_jax.kernels import whitening, windows
 from mroi_jax.kernels.projection import fold
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
+# Leaving out the last block's MLP is one of our shortcuts.
+PLAIN_DEFAULT: dict[str, Any] = {"layers": ("block8",)}
+
 
 def projection_matrix(extractor: mroi.Extractor) -> np.ndarray:
     return np.vstack(extractor.matrix).astype(np.float32)

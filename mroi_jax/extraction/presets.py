@@ -27,7 +27,7 @@ _DINOV2_CELLS = Recipe(
     # For 4:3, 3:4 and 9:16. The scale of the second lies between that of a crop from a landscape
     # frame and that of the same camera turned on its side.
     other_sizes=((182, 238), (196, 140), (280, 154)),
-    layers=("block8",),
+    layers=("attention8",),
     regions="cells",
     bits=256,
     global_grids=((5, 3), (5, 1)),  # Whole rows survive a sideways shift.

@@ -99,7 +99,7 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
                 raise _undecodable(path, "it has no pictures in a known codec")
             if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise _undecodable(path, f"a frame has more than {MAX_PIXELS:,} pixels")
-            stream.codec_context.options.update(limit)
+            stream.codec_context.options = {**limit}
             yield container, stream
     except (av.FFmpegError, OSError) as error:
         raise _undecodable(path, error.strerror or str(error)) from error

@@ -26,6 +26,11 @@ def block_name(number: int) -> str:
     return f"block{number}"
 
 
+def attention_name(number: int) -> str:
+    """The tokens halfway through a block, before its MLP."""
+    return f"attention{number}"
+
+
 def positions_name(rows: int, columns: int) -> str:
     """The position table is resized at load, once for each grid."""
     return f"positions_{rows}x{columns}"
@@ -57,7 +62,8 @@ class Block(nn.Module):
     @nn.compact
     def __call__(
         self, tokens: Float[Array, "tokens width"], images: int
-    ) -> Float[Array, "tokens width"]:
+    ) -> tuple[Float[Array, "tokens width"], Float[Array, "tokens width"]]:
+        """The tokens after the attention, and after the MLP."""
         width = tokens.shape[-1]
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
@@ -68,7 +74,7 @@ class Block(nn.Module):
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
         widen = Linear(4 * width, self.dtype, name="fc1")
         hidden = (_rough_gelu if widen.is_int8 else _gelu)(widen(normed))
-        return tokens + Linear(width, self.dtype, name="fc2")(hidden)
+        return tokens, tokens + Linear(width, self.dtype, name="fc2")(hidden)
 
 
 def _attend(
@@ -105,8 +111,8 @@ class Dinov2(nn.Module):
     """Returns the cells after the named blocks, without the class token.
 
     Attributes:
-        layers: Names such as "block9", or "final". Blocks after the last of them are not run.
-        depth: The number of that last block.
+        layers: Names such as "attention8", "block9" or "final". What follows them is not run.
+        depth: The number of the last block that they need.
         width: The values in a token: 384 for DINOv2-small.
         dtype: The precision of the operands of the products that are not in int8.
     """
@@ -135,9 +141,10 @@ class Dinov2(nn.Module):
         tokens = jnp.concatenate([class_token.repeat(batch, axis=0), cells], axis=1)
         tokens = tokens.reshape(-1, self.width)
 
-        outputs = {}
-        for name in map(block_name, range(1, self.depth + 1)):
-            outputs[name] = tokens = Block(self.dtype, name=name)(tokens, batch)
+        outputs: dict[str, jax.Array] = {}
+        for number in range(1, self.depth + 1):
+            halfway, tokens = Block(self.dtype, name=block_name(number))(tokens, batch)
+            outputs |= {attention_name(number): halfway, block_name(number): tokens}
         if FINAL in self.layers:
             outputs[FINAL] = nn.LayerNorm(epsilon=1e-6, name=FINAL)(tokens)
         return {

@@ -16,6 +16,7 @@ from mroi_jax.networks.dinov2 import (
     MEAN_RGB,
     STD_RGB,
     Dinov2,
+    attention_name,
     block_name,
     positions_name,
 )
@@ -34,6 +35,9 @@ DINOV2_SMALL = HubFile(
 DINOV2_SMALL_DIGEST = "873d80414aedbb4000e9fc15f1c4f4b824af2ef4a6ce8914798bdcc1aa1dbba4"
 
 _WIDTH, _DEPTH, _POSITIONS_A_SIDE = 384, 12, 37
+_BLOCKS_NEEDED = {FINAL: _DEPTH} | {
+    name(number): number for number in range(1, _DEPTH + 1) for name in (attention_name, block_name)
+}
 _PATCHES = "embeddings.patch_embeddings.projection"
 
 Tensors = dict[str, np.ndarray]
@@ -51,12 +55,12 @@ def load_dinov2(
     `weights` is a folder that holds `model.safetensors`, that file itself, or None for the hub.
     Only the published weights run in int8, since it needs the ranges measured with them.
     """
-    names = [block_name(number) for number in range(1, _DEPTH + 1)] + [FINAL]
-    if unknown := [layer for layer in layers if layer not in names]:
+    if unknown := [layer for layer in layers if layer not in _BLOCKS_NEEDED]:
         raise MroiError(
-            f"DINOv2 has no layer {unknown[0]}; choose from block1 to block12, or final"
+            f"DINOv2 has no layer {unknown[0]}; choose from block1 to block12, "
+            "attention1 to attention12, or final"
         )
-    depth = min(max(map(names.index, layers)) + 1, _DEPTH)
+    depth = max(_BLOCKS_NEEDED[layer] for layer in layers)
 
     location = None if weights is None else os.path.abspath(weights)
     tensors = _read(DINOV2_SMALL.fetch() if location is None else Path(location))
@@ -64,8 +68,10 @@ def load_dinov2(
     is_int8 = dtype == np.int8 and digest == DINOV2_SMALL_DIGEST
     dtype = operand_dtype("auto") if dtype == np.int8 else dtype
     blocks = {
-        name: _block(tensors, f"encoder.layer.{index}", np.dtype(np.float32) if is_int8 else dtype)
-        for index, name in enumerate(names[:depth])
+        block_name(index + 1): _block(
+            tensors, f"encoder.layer.{index}", np.dtype(np.float32) if is_int8 else dtype
+        )
+        for index in range(depth)
     }
     params = _embedding(tensors, image_sizes, dtype) | (in_int8(blocks) if is_int8 else blocks)
     if FINAL in layers:

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 PATH = Path(__file__).with_suffix(".npz")
 GRID = (11, 20)
-LAYERS = ("block8", "final")
+LAYERS = ("attention8", "block8", "final")
 
 
 def load_position_bias(layers: tuple[str, ...]) -> Float[np.ndarray, "rows columns fused"]:

@@ -35,9 +35,9 @@ def test_raw_frames_become_codes_inside_a_callers_jit(extractor, frames):
 def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
     small = np.stack([resize_array(frame, (154, 280)) for frame in frames])
     layers = jax.jit(lambda network, x: network(x))(exact.network, small.astype(np.float32))
-    cells = np.asarray(layers["block8"], np.float64)
+    cells = np.asarray(layers["attention8"], np.float64)
     fused = twins.fuse_layers([cells - cells.mean(axis=-1, keepdims=True)])
-    centred = fused - fused.mean(axis=(1, 2), keepdims=True) - load_position_bias(("block8",))
+    centred = fused - fused.mean(axis=(1, 2), keepdims=True) - load_position_bias(("attention8",))
     units = twins.fuse_layers([centred.reshape(2, 220, -1) @ np.vstack(exact.projection)])
     whitened = twins.fuse_layers([np.stack(list(map(twins.whiten, units)))])
     tiles = [

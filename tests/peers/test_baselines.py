@@ -14,7 +14,7 @@ from experiments.common import read_frames
 from experiments.peers import anyloc, dinov2, first_answer, hamming
 from experiments.peers.boxes import TorchBoxes, TorchHashedBoxes, sample_crops
 from experiments.peers.cells import TorchCells
-from experiments.peers.export import export_cells, projection_matrix
+from experiments.peers.export import PLAIN_DEFAULT, export_cells, projection_matrix
 from experiments.peers.style import Style
 from experiments.peers.whole import Dense, Structured, TorchWhole
 from mroi_jax.kernels.crops import crop_and_resize
@@ -37,9 +37,9 @@ def assert_same_answers(answers, ranking):
     np.testing.assert_allclose(answers[:, 1:], ranking.scores, atol=0.03)
 
 
-@pytest.mark.parametrize("name", ["default", "accurate"])
-def test_cells(name, street):
-    extractor = mroi.load_extractor(name, shortlist=4, precision="float32")
+@pytest.mark.parametrize(("name", "settings"), [("default", PLAIN_DEFAULT), ("accurate", {})])
+def test_cells(name, settings, street):
+    extractor = mroi.load_extractor(name, shortlist=4, precision="float32", **settings)
     frames = read_frames([street / "day" / f"{i}.jpg" for i in range(0, 12, 3)], (360, 640))
     queries = read_frames([street / "night" / f"{i}.jpg" for i in (0, 3, 6, 9)], (360, 640))
     features = extractor(frames)
@@ -142,7 +142,7 @@ def test_vlad_sums_the_residuals_of_each_cluster():
 
 
 def test_the_first_answer_needs_no_jax(street, tmp_path):
-    extractor = mroi.load_extractor(shortlist=4, precision="float32")
+    extractor = mroi.load_extractor(shortlist=4, precision="float32", **PLAIN_DEFAULT)
     features = extractor(
         read_frames([street / "day" / f"{i}.jpg" for i in range(0, 12, 3)], (360, 640))
     )

@@ -18,12 +18,16 @@ def test_every_block_agrees_with_transformers_on_real_photos(data, size):
     pixels = (photos / 255 - transformers.image_utils.IMAGENET_DEFAULT_MEAN) / (
         transformers.image_utils.IMAGENET_DEFAULT_STD
     )
+    halfway = []
+    for block in model.encoder.layer:
+        block.norm2.register_forward_pre_hook(lambda _, inputs: halfway.append(inputs[0]))
     with torch.inference_mode():
         inputs = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2)
         outputs = model(inputs, output_hidden_states=True)
-        expected = (*outputs.hidden_states, outputs.last_hidden_state)
+        expected = (*outputs.hidden_states, outputs.last_hidden_state, *halfway)
 
     blocks = [f"block{number}" for number in range(1, 13)] + ["final"]
+    blocks += [f"attention{number}" for number in range(1, 13)]
     network = mroi.load_extractor(precision="float32", layers=blocks, image_size=size).network
     layers = jax.jit(lambda network, x: network(x))(network, photos.astype(np.float32))
     for name, tokens in zip(blocks, expected[1:], strict=True):
