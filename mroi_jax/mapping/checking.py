@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sqlite3
 from pathlib import Path
 
 from tqdm import tqdm
@@ -29,14 +30,22 @@ def check_map(path: str | os.PathLike[str], *, progress: bool = False) -> None:
 
 
 def check_database(opened: Database, *, progress: bool = False) -> None:
+    """SQLite walks a table backwards, for which a disk reads no page ahead.
+
+    So the chunks are checked at the same time and last to first, which fetches its pages in bulk.
+    """
     with opened.transaction() as database:
-        (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
-        if verdict != "ok":
-            raise Damage(verdict.splitlines()[-1])
-        for fault, query in _FAULTS.items():
-            if database.execute(query).fetchone():
-                raise Damage(fault)
-        chunks = range(-(-rows.count(database) // PLACES_A_CHUNK))
-    for number in tqdm(chunks, unit=" chunks", disable=None if progress else True, delay=1):
-        with opened.transaction() as database:  # One each, so that writers get their turns.
-            rows.entries(database, opened.header.recipe, number)
+        chunks = range(-(-rows.count(database) // PLACES_A_CHUNK))[::-1]
+    with opened.meanwhile(_check_tables):
+        for number in tqdm(chunks, unit=" chunks", disable=None if progress else True, delay=1):
+            with opened.transaction() as database:  # One each, so that writers get their turns.
+                rows.entries(database, opened.header.recipe, number)
+
+
+def _check_tables(database: sqlite3.Connection) -> None:
+    (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    if verdict != "ok":
+        raise Damage(verdict.splitlines()[-1])
+    for fault, query in _FAULTS.items():
+        if database.execute(query).fetchone():
+            raise Damage(fault)

@@ -137,19 +137,35 @@ class Database:
         """
         half = len(items) // 2 if len(items) >= _FEWEST_FOR_TWO_THREADS else 0
 
-        def read_the_first_half() -> None:
+        def read_all(some: Sequence[Item], database: sqlite3.Connection) -> None:
+            for item in some:
+                read(database, item)
+
+        first = functools.partial(read_all, items[:half])
+        with (
+            self.meanwhile(first) if half else contextlib.nullcontext(),
+            self.transaction() as database,
+        ):
+            read_all(items[half:], database)
+
+    @contextlib.contextmanager
+    def meanwhile(self, read: Callable[[sqlite3.Connection], None]) -> Iterator[None]:
+        """Calls `read` during the block, in a thread and a transaction of its own.
+
+        If both fail, the error is that of `read`.
+        """
+
+        def in_a_transaction() -> None:
             with self._second_lock, _naming_failures(self.path), self._second:
                 self._begin(self._second, write=False)
-                for item in items[:half]:
-                    read(self._second, item)
+                read(self._second)
 
         with ThreadPoolExecutor(1) as pool:
-            others = [pool.submit(read_the_first_half)] if half else []
-            with self.transaction() as database:
-                for item in items[half:]:
-                    read(database, item)
-        for other in others:
-            other.result()
+            reading = pool.submit(in_a_transaction)
+            try:
+                yield
+            finally:
+                reading.result()
 
     def _stored_mark(self) -> object:
         with self.transaction() as database:
