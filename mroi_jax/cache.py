@@ -1,39 +1,40 @@
-"""Keeps on disk what every run of the command would work out again.
+"""Keeps on disk what every run of the command would work out again, such as converted weights.
 
-That is converted weights, and the programs that tracing gives: JAX's own cache spares only their
-compilation. An entry serves only the source code, libraries and input files that made it.
+An entry serves only the source code, libraries, machine and input files that made it.
 Nothing is kept until `keep_in` is called, since a caller's own code could change a result unseen.
 """
 
 import contextlib
 import functools
-import hashlib
+import importlib.metadata
+import io
 import itertools
+import mmap
 import os
 import pickle
+import platform
 import re
 import time
-import warnings
-import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-import flax
 import jax
 import jaxlib
 import numpy as np
+import xxhash
 
 from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
 
 Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 
 _PACKAGE = Path(__file__).parent
 _MOST_FILES = 1000
 _CLOCK_TICK_SECONDS = 2  # The coarsest among file systems.
-_BAD_PROGRAM = re.compile(r"Error \w+ persistent compilation cache entry for '(.+?)'")
+_SETTINGS = tuple(jax.config.values)  # Later imports add more, and not in every run.
+_ALIGNMENT = 64  # On a CPU, JAX takes an array that starts on a cache line without copying it.
+_OFFSET_BYTES, _SEAL_BYTES = 8, 16
 
 _folder: Path | None = None
 
@@ -44,81 +45,82 @@ def keep_in(folder: Path | None) -> None:
     _folder = folder
 
 
-def keep_compiled_in(folder: Path) -> None:
-    """Turns on JAX's own cache, in `folder` unless the user has named one.
-
-    JAX writes an entry in place and never replaces it, so one that a kill or a full disk has cut
-    off would bring a warning and a compilation to every later run. The warning drops it instead.
-    """
-    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", folder))
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    show = warnings.showwarning
-
-    def drop_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
-        if not (program := _BAD_PROGRAM.match(str(message))):
-            return show(message, *details, **more)
-        with contextlib.suppress(OSError):
-            for entry in folder.glob(f"{program[1]}-*-cache"):
-                entry.unlink()
-
-    warnings.showwarning = drop_or_show
+def is_on() -> bool:
+    return _folder is not None
 
 
 def remembered(key: object, make: Callable[[], Result], reads: Iterable[Path] = ()) -> Result:
-    """What `make` returns, from the disk if possible.
+    """What `make` returns, from the disk if possible. Its arrays are then NumPy's, and read-only.
 
     Args:
         key: Its `repr` must tell apart all calls that give different results.
         reads: The files and folders that the result depends on.
     """
-    if _folder is None or (stamps := _stamps(reads)) is None:
+    if not is_on() or (stamps := _stamps(reads)) is None:
         return make()
-    # The version is not in the name, so a new entry replaces the one that it outdates.
-    path = _folder / _digest(_PACKAGE, key).hex()
-    version = _digest(_release(), stamps, jax.default_backend(), jax.config.values)
-    with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
-        if file.read(len(version)) == version:
-            checksum, content = file.read(4), file.readall()
-            if checksum == _checksum(content):
-                return pickle.loads(content)
-    result = make()
-    content = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-    with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
-        _folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path, sync=False) as draft, draft.open("wb") as file:
-            file.writelines([version, _checksum(content), content])
+    name, version = name_of(key), (circumstances(), stamps)
+    if (result := read(name, version)) is None:
+        write(name, version, result := make())
     return result
 
 
-def traced_once(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Put directly under an outermost `jit`, it lets later processes skip tracing `function`."""
+def name_of(key: object) -> str:
+    """The version is no part of it, so a new entry replaces the one that it outdates.
 
-    @functools.wraps(function)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if _folder is None or jax.device_count() > 1:
-            return function(*args, **kwargs)
-        leaves, tree = jax.tree.flatten((args, kwargs))
-        arrays = {n: leaf for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
+    The processor is, since unlike machines may share a home folder.
+    """
+    return _digest(_PACKAGE, _processor(), key).hex()
 
-        def export() -> tuple[bytearray, Any]:
-            def flat(*traced: jax.Array) -> Any:
-                given = dict(enumerate(leaves)) | dict(zip(arrays, traced, strict=True))
-                args, kwargs = jax.tree.unflatten(tree, given.values())
-                return function(*args, **kwargs)
 
-            # JAX serializes only the pytrees that are registered with it, so leaves go alone.
-            shapes = jax.eval_shape(flat, *arrays.values())
-            program = jax.jit(lambda *traced: jax.tree.leaves(flat(*traced)))
-            exported = jax.export.export(program)(*arrays.values())
-            return exported.serialize(), jax.tree.structure(shapes)
+def circumstances() -> object:
+    """JAX's settings and devices, which are part of a result's version. It starts the backend."""
+    values, device = jax.config.values, jax.devices()[0]
+    settings = [values[name] for name in _SETTINGS], os.environ.get("XLA_FLAGS")
+    # XLA splits a program's loops between the cores that it may use.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return settings, cores, device.device_kind, device.client.platform_version, jax.device_count()
 
-        types = [jax.typeof(leaf) if n in arrays else leaf for n, leaf in enumerate(leaves)]
-        program, results = remembered((function.__qualname__, tree, types), export)
-        return jax.tree.unflatten(results, jax.export.deserialize(program).call(*arrays.values()))
 
-    return call
+def read(name: str, version: object) -> Any:
+    """An entry, or None if it is missing, outdated or damaged. Its arrays map the file."""
+    assert _folder is not None
+    try:
+        with (_folder / name).open("rb") as file:
+            whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except (OSError, ValueError):  # An empty file cannot be mapped.
+        return None
+    content = whole[:-_SEAL_BYTES]
+    if whole[-_SEAL_BYTES:] != _seal(name, version, content):
+        return None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, array: tuple[tuple[int, ...], np.dtype, int]) -> np.ndarray:
+            shape, dtype, offset = array
+            return np.ndarray(shape, dtype, content, offset)
+
+    return Unpickler(io.BytesIO(content[int.from_bytes(content[-_OFFSET_BYTES:]) :])).load()
+
+
+def write(name: str, version: object, result: object) -> None:
+    """The file holds the arrays, a pickle of the rest, where that starts, and a checksum."""
+    assert _folder is not None
+    content, rest = io.BytesIO(), io.BytesIO()
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: object) -> object:
+            if not isinstance(value, np.ndarray | jax.Array):
+                return None
+            content.write(bytes(-content.tell() % _ALIGNMENT))
+            offset = content.tell()
+            content.write(np.asarray(value).tobytes())
+            return value.shape, value.dtype, offset
+
+    Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(result)
+    content.writelines([rest.getbuffer(), content.tell().to_bytes(_OFFSET_BYTES)])
+    with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
+        _folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(_folder / name, sync=False) as draft, draft.open("wb") as file:
+            file.writelines([content.getbuffer(), _seal(name, version, content.getbuffer())])
 
 
 def _stamps(paths: Iterable[Path]) -> list[object] | None:
@@ -145,14 +147,28 @@ def _files_in(path: Path) -> Iterable[Path]:
 @functools.cache
 def _release() -> bytes:
     """Goes by the source itself, which may be edited under one version number."""
-    files = sorted(file for file in _files_in(_PACKAGE) if file.suffix != ".pyc")
-    source = hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()
-    return _digest(source, [library.__version__ for library in (flax, jax, jaxlib, np)])
+    source = xxhash.xxh3_128()
+    for file in sorted(_files_in(_PACKAGE), key=str):
+        if file.suffix != ".pyc":
+            source.update(file.read_bytes())
+    # Importing Flax for its version would hold up the programs that load during the imports.
+    versions = [importlib.metadata.version("flax"), *(x.__version__ for x in (jax, jaxlib, np))]
+    return _digest(source.digest(), versions)
+
+
+@functools.cache
+def _processor() -> object:
+    """All that XLA compiles for. Where the instructions are not listed, the machine stands in."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as cpuinfo:
+        first = "".join(itertools.takewhile(str.strip, cpuinfo))
+        if facts := re.findall(r"^(?:model|flags|CPU part|Features).*", first, re.MULTILINE):
+            return facts
+    return platform.node(), platform.machine()
 
 
 def _digest(*parts: object) -> bytes:
-    return hashlib.sha256(repr(parts).encode()).digest()
+    return xxhash.xxh3_128_digest(repr(parts).encode())
 
 
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+def _seal(name: str, version: object, content: memoryview) -> bytes:
+    return _digest(name, _release(), version, xxhash.xxh3_128_digest(content))

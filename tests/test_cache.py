@@ -25,6 +25,9 @@ def test_an_entry_serves_only_its_key_release_and_settings(folder, monkeypatch):
     assert cache.remembered("key", lambda: 4) == 4
     with jax.default_matmul_precision("highest"):
         assert cache.remembered("key", lambda: 5) == 5
+    assert cache.remembered("key", lambda: 6) == 6
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
+    assert cache.remembered("key", lambda: 7) == 7
     assert len(list(folder.iterdir())) == 2
 
 
@@ -47,7 +50,10 @@ def test_nothing_is_kept_of_a_file_that_may_still_be_written(folder, tmp_path, m
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("damage", [lambda x: x[:-1], lambda x: x.replace(b"first", b"worst")])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda x: x[:-1], lambda x: x[:3], lambda x: b"", lambda x: x.replace(b"first", b"worst")],
+)
 def test_a_damaged_entry_is_made_again(folder, damage):
     cache.remembered("key", lambda: "first")
     (entry,) = folder.iterdir()
@@ -60,24 +66,40 @@ def test_a_folder_that_cannot_be_made_only_costs_time(folder):
     assert [cache.remembered("key", lambda n=n: n) for n in (1, 2)] == [1, 2]
 
 
-def test_a_program_is_traced_once_for_each_shape_and_static_value():
-    traces = []
+def test_arrays_come_back_as_they_were_and_need_no_copy():
+    arrays = {
+        "odd": np.arange(3, dtype=np.int8),
+        "turned": np.arange(6).reshape(2, 3).astype(jnp.bfloat16).T,
+        "on a device": jnp.arange(5.0),
+        "scalar": jnp.float32(2),
+        "empty": np.zeros((0, 2)),
+    }
+    cache.remembered("key", lambda: arrays)
+    kept = cache.remembered("key", dict)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(kept[name], np.asarray(array), strict=True)
+        assert kept[name].ctypes.data % 64 == 0
 
-    def scaled(values, factor):
-        traces.append(factor)
-        return {"scaled": values * factor, "absent": None}
 
-    def in_a_new_jit(length, factor):
-        program = jax.jit(cache.traced_once(scaled), static_argnames="factor")
-        result = program(jnp.ones(length), factor)
-        assert result["absent"] is None
-        return result["scaled"].tolist()
+def test_arrays_in_use_outlast_their_entry(monkeypatch):
+    first, kept = (cache.remembered("key", lambda: np.ones(9999)) for _ in range(2))
+    monkeypatch.setattr(cache, "_release", lambda: b"next")
+    assert cache.remembered("key", lambda: 2) == 2
+    np.testing.assert_array_equal(kept, first)
 
-    calls, expected = [(1, 2), (1, 3), (2, 3)], [[2], [3], [3, 3]]
-    assert [in_a_new_jit(*call) for call in calls] == expected
-    traces.clear()
-    assert [in_a_new_jit(*call) for call in calls] == expected
-    assert not traces
+
+def test_unlike_machines_keep_their_own_entries_in_one_folder(monkeypatch):
+    found = []
+    for number, processor in enumerate(["avx2", "avx512", "avx2", "avx512"]):
+        monkeypatch.setattr(cache, "_processor", lambda x=processor: x)
+        found.append(cache.remembered("key", lambda n=number: n))
+    assert found == [0, 1, 0, 1]
+
+
+def test_an_entry_under_another_name_is_not_taken(folder):
+    cache.remembered("key", lambda: 1)
+    (folder / cache.name_of("key")).rename(folder / cache.name_of("other"))
+    assert cache.remembered("other", lambda: 2) == 2
 
 
 def test_changed_weights_are_never_taken_for_the_kept_ones(weights_folder, tmp_path):

@@ -50,4 +50,8 @@ def test_no_modules_import_each_other():
 
 def test_the_package_needs_no_peer_and_nothing_private_of_jax():
     banned = r"(experiments|tests|torch|faiss|transformers|sklearn|jax\.(_src|core|experimental))\b"
-    assert [x for others in imports().values() for x in others if re.match(banned, x)] == []
+    found = [
+        (module, x) for module, others in imports().items() for x in others if re.match(banned, x)
+    ]
+    # JAX documents this one, and has no other way to keep a compiled program.
+    assert found == [("mroi_jax.programs", "jax.experimental.serialize_executable")]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jax
 
 from experiments import common
-from mroi_jax import MroiError
+from mroi_jax import MroiError, programs
 from mroi_jax.pretrained.downloads import cache_folder
 
 _CONSTANT_SLACK = 1.5
@@ -101,9 +101,11 @@ def program(call: Callable[..., object], *inputs: object) -> Cost:
     return Cost(_median_milliseconds(common.ready(call, *inputs)), common.megabytes(call, *inputs))
 
 
-def _compiled_programs() -> int:
-    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", cache_folder() / "xla"))
-    return len(list(folder.glob("*")))
+def _compiled_programs() -> set[int]:
+    """When each was written."""
+    jaxs = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", cache_folder() / "xla"))
+    files = [*jaxs.glob("*"), *cache_folder().glob(f"prepared/*{programs.SUFFIX}")]
+    return {file.stat().st_mtime_ns for file in files}
 
 
 def _run(words: Sequence[object]) -> Cost:

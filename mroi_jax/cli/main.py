@@ -79,12 +79,12 @@ def main() -> None:
     gc.disable()  # Imports make no garbage, but the search for it would slow them by a fifth.
     # Each copy of OpenBLAS would keep a core spinning for a tenth of a second after it is loaded.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    _use_caches()
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
     flags.override_value(logging.VERBOSITY, logging.ERROR)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    _use_caches()
     app.run(_run_and_leave, flags_parser=parse)
 
 
@@ -100,7 +100,10 @@ def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
 
 def _use_caches() -> None:
     """Only the command does this: a library leaves `jax.config` to its caller."""
-    from mroi_jax import cache
+    from mroi_jax import cache, programs
 
     cache.keep_in(cache_folder() / "prepared")
-    cache.keep_compiled_in(cache_folder() / "xla")
+    programs.keep_compiled_in(cache_folder() / "xla")
+    # The flags set a job with --coordinator apart, in which the backend must not start yet.
+    words = flags.FLAGS.read_flags_from_files(sys.argv[1:])
+    programs.load_ahead([*words[:1], *(x.partition("=")[0] for x in words if x.startswith("-"))])

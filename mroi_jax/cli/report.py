@@ -4,11 +4,14 @@ import argparse
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.mapping.place_map import PlaceMap
-from mroi_jax.report.reporting import Report, reporting
+
+if TYPE_CHECKING:
+    from mroi_jax.report.reporting import Report
 
 _NOT_SETTINGS = ("run", "report", "output", "json")
 
@@ -20,12 +23,14 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def requested_report(arguments: argparse.Namespace, places: PlaceMap) -> Iterator[Report | None]:
+def requested_report(arguments: argparse.Namespace, places: PlaceMap) -> Iterator["Report | None"]:
     """Yields None without the flag. The page lists every other flag that has a value."""
     path, output = arguments.report, getattr(arguments, "output", None)
     if path is None:
         yield None
         return
+    from mroi_jax.report.reporting import reporting  # A plain query starts sooner without it.
+
     if output is not None and output.resolve() == path.resolve():
         raise MroiError(f"--report and --output both name {path}; give each its own file")
     settings = {

@@ -8,11 +8,11 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from mroi_jax.cache import traced_once
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.sharding import device_count
+from mroi_jax.programs import kept_jit
 
 Batch = TypeVar("Batch")
 
@@ -66,8 +66,7 @@ def as_stored(recipe: Recipe, features: Features) -> Features:
     return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)
 
 
-@jax.jit
-@traced_once
+@kept_jit
 def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
     features: Features = as_stored(extractor.recipe, extractor(frames))
     return features

@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 
 from mroi_jax.formats.clocks import with_times
-from mroi_jax.formats.gpx import read_gpx
 from mroi_jax.formats.image_file import ImageFile
 from mroi_jax.formats.images import read_tags
 from mroi_jax.formats.options import SourceOptions
@@ -22,6 +21,8 @@ def place_files(files: list[ImageFile], options: SourceOptions) -> list[ImageFil
     if options.positions is not None:
         path = Path(options.positions)
         if path.suffix.lower() in (".gpx", ".xml"):
+            from mroi_jax.formats.gpx import read_gpx  # Spares other sources the XML parser.
+
             positions = positions_on_track(read_gpx(path), files, options.clock_offset)
         else:
             positions = positions_from_table(path, files, options)

@@ -5,8 +5,6 @@ import datetime
 import re
 import zoneinfo
 
-import dateutil.parser
-
 from mroi_jax.errors import MroiError
 
 # A smaller stamp counts from the start of a recording, a larger one from 1970.
@@ -70,6 +68,8 @@ def stamp_time(seconds: float) -> datetime.datetime | None:
 def _readings(text: str) -> set[datetime.datetime]:
     with contextlib.suppress(ValueError):
         return {datetime.datetime.fromisoformat(text)}
+    import dateutil.parser
+
     # dateutil takes EXIF's date for a time of day, and reverses the sign in "UTC+2".
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", re.sub(r"(UTC|GMT)(?=[+-])", "", text))
     is_year_first = bool(re.match(r"\d{4}", text))

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mroi_jax.cache import traced_once
 from mroi_jax.extraction.batching import joined
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.search import NO_PLACE
@@ -16,8 +15,9 @@ from mroi_jax.mapping.ranking import Ranking, decide, rank_candidates
 from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_length
 from mroi_jax.mapping.store import Store
+from mroi_jax.programs import kept_jit
 
-_rank_candidates = jax.jit(traced_once(rank_candidates), static_argnames="recipe")
+_rank_candidates = kept_jit(rank_candidates, static_argnames=("recipe",))
 
 
 class Search:

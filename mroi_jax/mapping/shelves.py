@@ -13,7 +13,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from mroi_jax.cache import traced_once
 from mroi_jax.extraction.features import Features
 from mroi_jax.kernels.halves import HalvedIndex, Index
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
@@ -23,12 +22,13 @@ from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import score_all
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_by_code, shortlist_by_score
 from mroi_jax.mapping.store import Store
+from mroi_jax.programs import kept_jit
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
 _BYTES_A_BLOCK = 2**23
 _MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 390,000 places of the default recipe.
 
-_shortlist_by_code = jax.jit(traced_once(shortlist_by_code), static_argnames=("recipe", "length"))
+_shortlist_by_code = kept_jit(shortlist_by_code, static_argnames=("recipe", "length"))
 
 
 def capacity_for(places: int, mesh: Mesh | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -53,25 +54,45 @@ def query(hub, day_map, street, tmp_path):
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
     command = [sys.executable, "-m", "mroi_jax", "query", day_map, street / "night" / "6.jpg"]
-    return lambda: subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    def run(*flags, **more):
+        words = [*command, *flags]
+        return subprocess.run(words, env=environment | more, capture_output=True, text=True)
+
+    return run
 
 
 def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub, tmp_path):
     first = query()
     assert "\n6.jpg,1,day/6.jpg," in first.stdout, first.stderr
-    programs = sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir())
-    assert programs
+    written = {x: x.stat().st_mtime_ns for x in (tmp_path / "cache" / "mroi_jax").glob("*/*")}
+    assert {x.parent.name for x in written} == {"prepared", "xla"}
     hub.content, hub.requests = None, []
     second = query()
     assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "Ran on cpu.\n")
     assert hub.requests == []
-    assert sorted((tmp_path / "cache" / "mroi_jax" / "xla").iterdir()) == programs
+    assert {x: x.stat().st_mtime_ns for x in tmp_path.glob("cache/mroi_jax/*/*")} == written
 
-    smallest = min(programs, key=lambda path: path.stat().st_size)
-    os.truncate(smallest, 100)  # As a kill or a full disk leaves it.
+    imports = query(PYTHONPROFILEIMPORTTIME="1").stderr.split()
+    assert "cv2" in imports
+    assert not {"scipy", "huggingface_hub", "av", "mroi_jax.report", "dateutil"} & set(imports)
+
+    cut = [file for file in written if file.stat().st_size > 1000]
+    for file in cut:
+        os.truncate(file, 100)  # As a kill or a full disk leaves it.
     third = query()
     assert (third.stdout, third.stderr) == (first.stdout, "Ran on cpu.\n")
-    assert smallest.stat().st_size > 100
+    assert all(file.stat().st_size > 1000 for file in cut)
+
+
+def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(query):
+    """Loading starts the backend, after which no job could be joined."""
+    alone = query()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    for _ in range(2):
+        job = query(f"--coordinator=127.0.0.1:{port}", "--processes=1", "--process=0")
+        assert (job.returncode, job.stdout) == (0, alone.stdout), job.stderr
 
 
 def test_no_network_on_first_use_gets_one_line(query, hub):
