@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.int8 import Int8Linear, int8_linear
 from mroi_jax.kernels.products import product
 
@@ -23,6 +24,11 @@ STD_RGB = (0.229, 0.224, 0.225)
 def block_name(number: int) -> str:
     """Blocks count from 1, as `hidden_states` does in `transformers`."""
     return f"block{number}"
+
+
+def attention_name(number: int) -> str:
+    """The tokens halfway through a block, before its MLP."""
+    return f"attention{number}"
 
 
 def positions_name(rows: int, columns: int) -> str:
@@ -56,32 +62,36 @@ class Block(nn.Module):
     @nn.compact
     def __call__(
         self, tokens: Float[Array, "tokens width"], images: int
-    ) -> Float[Array, "tokens width"]:
+    ) -> tuple[Float[Array, "tokens width"], Float[Array, "tokens width"]]:
+        """The tokens after the attention, and after the MLP."""
         width = tokens.shape[-1]
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm1")(tokens)
         qkv = Linear(3 * width, self.dtype, name="qkv")(normed)
         attended = _attend(qkv.reshape(images, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH), self.dtype)
-        tokens += Linear(width, self.dtype, name="mix")(attended.reshape(-1, width))
+        tokens += Linear(width, self.dtype, name="mix")(attended)
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
         widen = Linear(4 * width, self.dtype, name="fc1")
         hidden = (_rough_gelu if widen.is_int8 else _gelu)(widen(normed))
-        return tokens + Linear(width, self.dtype, name="fc2")(hidden)
+        return tokens, tokens + Linear(width, self.dtype, name="fc2")(hidden)
 
 
 def _attend(
     qkv: Float[Array, "images tokens 3 heads head_width"], dtype: np.dtype
-) -> Float[Array, "images tokens heads head_width"]:
+) -> Float[Array, "rows width"]:
     images, tokens, _, heads, _ = qkv.shape
     queries, keys, values = (
         qkv[:, :, part].swapaxes(1, 2).reshape(-1, tokens, HEAD_WIDTH) for part in range(3)
     )
     logits = product("hqd,hkd->hqk", queries * HEAD_WIDTH**-0.5, keys, dtype)
     weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    # Dividing after the product saves a pass over the larger table.
-    mixed = product("hqk,hkd->hqd", weights, values, dtype) / weights.sum(axis=-1, keepdims=True)
-    return mixed.reshape(images, heads, tokens, HEAD_WIDTH).swapaxes(1, 2)
+    mixed = product("hqk,hkd->hqd", weights, values, dtype)
+    # Dividing after the product saves a pass over the larger table. On CPU, any step on under 4,096
+    # values would cut the attention into three kernels, so the sums are first spread out.
+    mixed /= weights.sum(axis=-1, keepdims=True) + 0 * mixed
+    by_head = mixed.reshape(images, heads, tokens, HEAD_WIDTH)
+    return unfused(lambda: by_head.swapaxes(1, 2).reshape(images * tokens, -1))
 
 
 def _gelu(values: jax.Array) -> jax.Array:
@@ -101,8 +111,8 @@ class Dinov2(nn.Module):
     """Returns the cells after the named blocks, without the class token.
 
     Attributes:
-        layers: Names such as "block9", or "final". Blocks after the last of them are not run.
-        depth: The number of that last block.
+        layers: Names such as "attention8", "block9" or "final". What follows them is not run.
+        depth: The number of the last block that they need.
         width: The values in a token: 384 for DINOv2-small.
         dtype: The precision of the operands of the products that are not in int8.
     """
@@ -131,9 +141,10 @@ class Dinov2(nn.Module):
         tokens = jnp.concatenate([class_token.repeat(batch, axis=0), cells], axis=1)
         tokens = tokens.reshape(-1, self.width)
 
-        outputs = {}
-        for name in map(block_name, range(1, self.depth + 1)):
-            outputs[name] = tokens = Block(self.dtype, name=name)(tokens, batch)
+        outputs: dict[str, jax.Array] = {}
+        for number in range(1, self.depth + 1):
+            halfway, tokens = Block(self.dtype, name=block_name(number))(tokens, batch)
+            outputs |= {attention_name(number): halfway, block_name(number): tokens}
         if FINAL in self.layers:
             outputs[FINAL] = nn.LayerNorm(epsilon=1e-6, name=FINAL)(tokens)
         return {
