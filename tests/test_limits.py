@@ -114,8 +114,10 @@ def test_a_file_past_a_limit_is_refused_at_once(tmp_path, name, make, cause):
 
 def test_a_phones_largest_photo_is_within_the_limits(tmp_path):
     (tmp_path / "a.jpg").write_bytes(jpeg(16_320, 12_240))
+    pillows = Image.MAX_IMAGE_PIXELS
     with capped(megabytes=300):
         assert read(tmp_path / "a.jpg").source_size == (12_240, 16_320)
+    assert pillows == Image.MAX_IMAGE_PIXELS
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.mp4"])

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import threading
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
@@ -31,6 +32,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_PILLOWS_LIMIT = threading.Lock()
 
 Pixels = UInt8[np.ndarray, "height width *channels"]  # Grey or RGB.
 
@@ -47,11 +49,10 @@ def open_image(file: BinaryIO) -> Image.Image:
     """Reads the header of an image that is within the limits."""
     is_jpeg = file.read(3) == b"\xff\xd8\xff"
     file.seek(0)
-    # Image.open would refuse a phone's largest photos, by a limit that is not ours to change.
-    image = JpegImagePlugin.JpegImageFile(file) if is_jpeg else _open_other(file)
+    image = _open_jpeg(file) if is_jpeg else _open_other(file)
     limit = MAX_PHONE_PIXELS if image.format in ("JPEG", "HEIF") else MAX_PIXELS
     if image.width * image.height > limit:
-        raise MroiError(f"it has more than the limit of {limit:,} pixels")
+        raise _too_large(limit)
     return image
 
 
@@ -81,11 +82,31 @@ def upright_pixels(image: Image.Image) -> Pixels:
     return _pixels(image, _orientation(image))
 
 
+def _too_large(limit: int) -> MroiError:
+    return MroiError(f"it has more than the limit of {limit:,} pixels")
+
+
+def _open_jpeg(file: BinaryIO) -> Image.Image:
+    """Pillow's own limit would refuse a phone's largest photos.
+
+    It is a setting of the whole program, so it is raised only while the header is read.
+    """
+    with _PILLOWS_LIMIT:
+        theirs = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = theirs and max(theirs, MAX_PHONE_PIXELS)
+        try:
+            return JpegImagePlugin.JpegImageFile(file)
+        except Image.DecompressionBombError as error:
+            raise _too_large(MAX_PHONE_PIXELS) from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
 def _open_other(file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=_OTHER_FORMATS)
     except Image.DecompressionBombError as error:
-        raise MroiError(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
+        raise _too_large(MAX_PIXELS) from error
     except Image.UnidentifiedImageError as error:
         import pillow_heif  # Late, and not registered with Pillow: only such a file pays for it.
 
