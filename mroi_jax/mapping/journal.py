@@ -14,7 +14,9 @@ MARK_BYTES = 32
 
 _COUNT_BYTES = 8
 _MAGIC = bytes.fromhex("d9d505f920a163d7")  # SQLite writes it just before it changes the map.
-_HEADER = struct.Struct(">8sI4xI4xI")  # The magic, pages saved, the map's pages, a page's bytes.
+# The pages saved, the map's pages, and the bytes of this header and of a page.
+_HEADER = struct.Struct(">8xI4xIII")
+_STATE_PAGE = (3).to_bytes(4)  # The schema's second table.
 _START_BYTES = 2**17  # The state's page is saved first, after a header of up to 64 kB.
 _PAGES_OF_A_MARK = 2  # The first page and the state's.
 
@@ -42,7 +44,9 @@ def is_foreign(path: Path, read_writing: Callable[[], object]) -> bool:
     start = _start_of(journal_of(path))
     if not start.startswith(_MAGIC) or len(start) < _HEADER.size:
         return False
-    _, saved, pages, page_bytes = _HEADER.unpack_from(start)
+    saved, pages, header_bytes, page_bytes = _HEADER.unpack_from(start)
+    if not start.startswith(_STATE_PAGE, header_bytes):  # Another program's, which has no count.
+        return False
     size, writing = path.stat().st_size, read_writing()
     if _start_of(journal_of(path)) != start:  # Its writer is alive.
         return False

@@ -111,6 +111,20 @@ def test_a_restored_backup_is_spared_the_journal_of_a_killed_writer(backup, nois
     assert kills.contents(noise_map) == expected
 
 
+def test_the_journal_of_another_sqlite_program_is_rolled_back(noise_map):
+    """To delete it, as for a foreign one, would leave the map half written for good."""
+    journal, expected = Path(f"{noise_map}-journal"), kills.contents(noise_map)
+    with contextlib.closing(sqlite3.connect(noise_map)) as other:
+        other.executescript(
+            "PRAGMA cache_size = 10; BEGIN; DELETE FROM places; DELETE FROM landmarks"
+        )
+        torn, left = noise_map.read_bytes(), journal.read_bytes()
+    assert torn != noise_map.read_bytes()
+    noise_map.write_bytes(torn)
+    journal.write_bytes(left)
+    assert kills.contents(noise_map) == expected
+
+
 def test_a_map_opens_read_only_and_away_from_its_images(noise, noise_map, monkeypatch):
     shutil.copy(noise / "a" / "0.png", gone := noise_map.with_name("gone.png"))
     with mroi.PlaceMap.open(noise_map) as places:
