@@ -79,8 +79,8 @@ def merge_maps(
             tqdm(total=total, unit=" places", disable=None if progress else True, delay=1) as bar,
         ):
             added = 0
-            for source, prefix, places in zip(sources, prefixes, lists, strict=True):
-                _reserve_traverses(source.store, prefix, draft)
+            for source, places in zip(sources, lists, strict=True):
+                _reserve_traverses(source, places, draft)
                 added += _copy(source, places, draft, bar)
             opened.close()  # One of them may be about to be replaced.
     return Added(added, skipped=total - added)
@@ -114,13 +114,14 @@ def _count_names(stores: Sequence[Store], lists: Sequence[Sequence[Place]]) -> i
     return len(digests)
 
 
-def _reserve_traverses(source: Store, prefix: str, draft: Store) -> None:
+def _reserve_traverses(source: _Listed, joined: Sequence[Place], draft: Store) -> None:
     """After a removal, the order of the places no longer shows which traverse came first."""
-    with source.transaction() as database:
-        traverses = rows.traverse_keys(database)
+    became = {(x.traverse, x.folder): new for x, new in zip(source.places, joined, strict=True)}
+    with source.store.transaction() as database:
+        one_each = [became[key] for key in rows.traverse_keys(database) if key in became]
     with draft.transaction(write=True) as database:
-        for name, folder in traverses:
-            rows.traverse_id(database, joined_name(prefix, name) if prefix else name, folder)
+        for place in one_each:
+            rows.traverse_id(database, place.traverse, place.folder)
 
 
 def _copy(source: _Listed, joined: Sequence[Place], draft: Store, bar: tqdm) -> int:

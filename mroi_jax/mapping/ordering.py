@@ -49,28 +49,37 @@ def follow_folder(database: sqlite3.Connection, folder: Path, known: Iterable[st
     database.executemany(query, [(os.fsencode(folder), *counted) for counted in shared.items()])
 
 
-def join_routes(maps: Iterable[list[Place]]) -> None:
-    """Changes each map's places so that they continue the traverses of the maps before it."""
+def join_routes(maps: Sequence[list[Place]]) -> None:
+    """Changes each map's places so that they continue the traverses of the maps before it.
+
+    A traverse follows its folder as in `follow_folder`, since only that holds the new images.
+    """
     routes: dict[Traverse, list[Frame]] = {}
     homes: dict[str, Traverse] = {}
+    numbers: dict[str, int] = {}
     for places in maps:
-        numbers: dict[str, int] = {}
         for traverse, frames in _by_traverse(places).items():
-            shared = collections.Counter(homes[x.name] for x in frames if x.name in homes)
-            moved_from = (x for x, count in shared.items() if len(routes[x]) < 2 * count)
-            home = traverse if traverse in routes else next(moved_from, traverse)
-            new = [frame for frame in frames if frame.name not in homes]
-            if route := routes.setdefault(home, []):
-                new = list(_fitted(route, new) if home[1] else _appended(route, new))
+            if not (new := [frame for frame in frames if frame.name not in homes]):
+                continue
+            if traverse not in routes:
+                shared = collections.Counter(homes[x.name] for x in frames if x.name in homes)
+                old = next((x for x, count in shared.items() if len(routes[x]) < 2 * count), None)
+                routes[traverse] = routes.pop(old) if old else []
+                homes.update((frame.name, traverse) for frame in routes[traverse])
+            if route := routes[traverse]:
+                new = list(_fitted(route, new) if traverse[1] else _appended(route, new))
                 numbers.update(new)
             route += new
-            homes.update((frame.name, home) for frame in new)
-        places[:] = [
-            dataclasses.replace(x, frame=numbers[x.name], folder=homes[x.name][1])
-            if x.name in numbers
-            else x
-            for x in places
-        ]
+            homes.update((frame.name, traverse) for frame in new)
+
+    def joined(place: Place) -> Place:
+        folder = homes[place.name][1] if place.name in homes else place.folder
+        if place.name not in numbers and folder == place.folder:
+            return place
+        return dataclasses.replace(place, frame=numbers.get(place.name, place.frame), folder=folder)
+
+    for places in maps:
+        places[:] = map(joined, places)
 
 
 def _by_traverse(places: Iterable[Place]) -> dict[Traverse, list[Frame]]:

@@ -122,3 +122,15 @@ def test_a_folder_that_has_moved_keeps_its_traverse_but_a_namesake_gets_its_own(
         assert places.places()[0].folder == moved
     assert route_of(merged) == [names[:6]]
     assert route_of(path) == [names[:6], names[7:9]]
+
+
+def test_a_merge_follows_a_moved_folder_as_adding_does(fill, noise, tmp_path):
+    """Reports and `pairs` look for each image in its place's folder."""
+    path, other, merged = tmp_path / "map", tmp_path / "other", tmp_path / "merged"
+    mroi.build_map(path, [fill([0, 2, 4]), noise / "b"], kills.RECIPE)
+    moved = fill(range(6), folder=tmp_path / "disk" / "walk")
+    mroi.build_map(other, moved, kills.RECIPE)
+    mroi.merge_maps(merged, [path, other])
+    with mroi.PlaceMap.open(path) as added, mroi.PlaceMap.open(merged) as joined:
+        added.add(moved)
+        assert joined.places(by_traverse=True) == added.places(by_traverse=True)
