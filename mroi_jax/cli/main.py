@@ -81,11 +81,16 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # The libraries would log every retry and notice. `mroi -v 0 ...` brings JAX's back.
     flags.override_value(logging.VERBOSITY, logging.ERROR)
+    logging.use_absl_handler()  # The backend may start before `app.run` would do this.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    _use_caches()
-    app.run(_run_and_leave, flags_parser=parse)
+    try:
+        words = flags.FLAGS.read_flags_from_files(sys.argv[1:])
+    except flags.Error as error:
+        _Parser(prog="mroi").error(str(error).removeprefix("ERROR:: "))
+    _use_caches(words)
+    app.run(_run_and_leave, [sys.argv[0], *words], flags_parser=parse)
 
 
 def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
@@ -98,12 +103,12 @@ def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
     os._exit(status)
 
 
-def _use_caches() -> None:
+def _use_caches(words: Sequence[str]) -> None:
     """Only the command does this: a library leaves `jax.config` to its caller."""
     from mroi_jax import cache, programs
 
     cache.keep_in(cache_folder() / "prepared")
     programs.keep_compiled_in(cache_folder() / "xla")
-    # The flags set a job with --coordinator apart, in which the backend must not start yet.
-    words = flags.FLAGS.read_flags_from_files(sys.argv[1:])
-    programs.load_ahead([*words[:1], *(x.partition("=")[0] for x in words if x.startswith("-"))])
+    if words and words[0] in _COMMANDS:  # Else `-v` may come first, to see the backend start.
+        # The flags set a job with --coordinator apart, in which the backend must not start yet.
+        programs.load_ahead([words[0], *(x.partition("=")[0] for x in words if x.startswith("-"))])

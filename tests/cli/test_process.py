@@ -53,10 +53,10 @@ def query(hub, day_map, street, tmp_path):
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
-    command = [sys.executable, "-m", "mroi_jax", "query", day_map, street / "night" / "6.jpg"]
+    command = ["query", day_map, street / "night" / "6.jpg"]
 
-    def run(*flags, **more):
-        words = [*command, *flags]
+    def run(*flags, start=("-m", "mroi_jax"), **more):
+        words = [sys.executable, *start, *command, *flags]
         return subprocess.run(words, env=environment | more, capture_output=True, text=True)
 
     return run
@@ -93,6 +93,26 @@ def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(query):
     for _ in range(2):
         job = query(f"--coordinator=127.0.0.1:{port}", "--processes=1", "--process=0")
         assert (job.returncode, job.stdout) == (0, alone.stdout), job.stderr
+
+
+def test_jaxs_notices_come_only_when_asked_for_though_the_backend_starts_early(query):
+    script = """
+import logging, jax
+from mroi_jax.cli.main import main
+devices = jax.devices
+jax.devices = lambda *x: logging.getLogger("jax").warning("A GPU may be present") or devices(*x)
+main()
+"""
+    assert [query(start=["-c", script]).stderr for _ in range(2)] == ["Ran on cpu.\n"] * 2
+    assert "A GPU may be present" in query(start=["-c", script, "-v", "0"]).stderr
+
+
+def test_a_missing_flag_file_gets_one_line(tmp_path):
+    command = [sys.executable, "-m", "mroi_jax", "query", f"--flagfile={tmp_path / 'absent'}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 2
+    assert "absent" in line
 
 
 def test_no_network_on_first_use_gets_one_line(query, hub):
