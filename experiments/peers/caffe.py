@@ -60,6 +60,7 @@ class TorchCaffe(nn.Module):
         self.mean = torch.tensor(module.mean_bgr, device=style.device)
         self.weights = nn.ModuleDict()
         for name, pair in extractor.network.params.items():
+            assert "scale" not in pair, "a peer runs the float weights; name a precision"
             kernel = style.tensor(pair["kernel"]).permute(3, 2, 0, 1)
             kernel = kernel.contiguous(memory_format=torch.channels_last)
             self.weights[name] = nn.ParameterList(

@@ -82,7 +82,11 @@ def test_the_crops_for_a_gpu():
 @pytest.mark.parametrize("hyperplanes", ["structured", "dense"])
 def test_hashed_layers(hyperplanes, alexnet, gardens):
     extractor = mroi.load_extractor(
-        "lsh-conv3", weights=alexnet["weights"], bits=256, hyperplanes=hyperplanes
+        "lsh-conv3",
+        weights=alexnet["weights"],
+        bits=256,
+        hyperplanes=hyperplanes,
+        precision="bfloat16",
     )
     frames = read_frames([gardens / name for name in PHOTOS], (227, 227))
     features = extractor(frames)
