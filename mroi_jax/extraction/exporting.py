@@ -18,7 +18,8 @@ def export_extractor(
     """
 
     def describe(frames_rgb: jax.Array) -> dict[str, jax.Array]:
-        fields = vars(on_host(frames_rgb))
+        # XLA would work through every step on the weights alone as it compiles, for half a minute.
+        fields = vars(jax.lax.optimization_barrier(on_host)(frames_rgb))
         return {name: field for name, field in fields.items() if field is not None}
 
     on_host = dataclasses.replace(jax.device_get(extractor), mesh=None)
