@@ -1,5 +1,6 @@
 """Products of 8-bit integers, which CPUs with VNNI multiply twice as fast as bfloat16."""
 
+import math
 from typing import NamedTuple, Self
 
 import jax
@@ -11,6 +12,8 @@ from jaxtyping import Array, Float, Int8
 from mroi_jax.kernels.products import product
 
 Vector = Array | np.ndarray
+
+_DEVIATIONS_KEPT = 4.5
 
 
 class Int8Kernel(NamedTuple):
@@ -87,13 +90,35 @@ def _straight_through(
     return rounded_product(*primals), product("ri,io->ro", tangents[0], primals[1], jnp.float32)
 
 
-def _as_integers(levels: jax.Array, kernel: jax.Array) -> jax.Array:
+def _as_integers(levels: jax.Array, kernel: jax.Array, input_axis: int = 0) -> jax.Array:
     # VNNI multiplies unsigned by signed bytes. Unless an algorithm is named, JAX widens operands
     # of two types to int32 first, which is 15 times slower.
     algorithm = jax.lax.DotAlgorithmPreset.DEFAULT
-    sums = jax.lax.dot(levels, kernel, precision=algorithm, preferred_element_type=jnp.int32)
+    axes = (((1,), (input_axis,)), ((), ()))
+    sums = jax.lax.dot_general(levels, kernel, axes, algorithm, preferred_element_type=jnp.int32)
     return sums.astype(jnp.float32)
 
 
 def _as_floats(levels: jax.Array, kernel: jax.Array) -> jax.Array:
     return product("ri,io->ro", levels, kernel, jnp.bfloat16)  # It holds every byte exactly.
+
+
+@jax.jit
+def unit_levels(vectors: Float[Array, "*batch values"]) -> Int8[Array, "*batch values"]:
+    """Rounds unit vectors from a Gaussian projection, whose values all have the same spread."""
+    levels = vectors.astype(jnp.float32) * _unit_gain(vectors)
+    return levels.round().clip(-127, 127).astype(jnp.int8)
+
+
+def rough_cosines(
+    vectors: Float[Array, "vectors values"], others: Int8[Array, "others values"]
+) -> Float[Array, "vectors others"]:
+    """For a CPU, with others from `unit_levels`. For 1,024 values they are off by about 0.0005."""
+    # One side must be unsigned. A row of zeros measures what its offset adds.
+    unsigned = jnp.pad(unit_levels(vectors), ((0, 1), (0, 0))).view(jnp.uint8) ^ 128
+    sums = _as_integers(unsigned, others, input_axis=1)
+    return (sums[:-1] - sums[-1:]) / _unit_gain(vectors) ** 2
+
+
+def _unit_gain(vectors: jax.Array) -> float:
+    return 127 / _DEVIATIONS_KEPT * math.sqrt(vectors.shape[-1])

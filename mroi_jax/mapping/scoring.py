@@ -11,10 +11,8 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.box_scores import shape_score, shift_score
 from mroi_jax.kernels.copies import rows_of
 from mroi_jax.kernels.hamming import hamming_distances
-from mroi_jax.kernels.matching import (
-    LandmarkPairs,
-    mutual_nearest,
-)
+from mroi_jax.kernels.int8 import rough_cosines
+from mroi_jax.kernels.matching import LandmarkPairs, mutual_nearest
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.seqslam import difference_score
 from mroi_jax.kernels.windows import agreement_score, window_agreement
@@ -123,6 +121,9 @@ def match_landmarks(recipe: Recipe, query: Features, places: Features) -> Landma
     assert query.descriptors is not None
     assert places.descriptors is not None
     others = places.descriptors.reshape(-1, recipe.dimensions)
-    cosines = product("qd,od->qo", query.descriptors, others, others.dtype)
+    if others.dtype == jnp.int8:
+        cosines = rough_cosines(query.descriptors, others)
+    else:
+        cosines = product("qd,od->qo", query.descriptors, others, others.dtype)
     distances = 1 - cosines.reshape(len(cosines), *places.mask.shape)
     return mutual_nearest(distances, query.mask[:, None, None] & places.mask[None], axis=2)

@@ -12,7 +12,7 @@ from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapping.partitions import classes_to_search
 from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import Ranking, decide, rank_candidates
-from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded
+from mroi_jax.mapping.shelves import CodeShelf, LandmarkShelf, Shelf, padded, scans_in_int8
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_length
 from mroi_jax.mapping.store import Store
 from mroi_jax.programs import kept_jit
@@ -43,7 +43,7 @@ class Search:
         count = least_of(self._mesh, self._store.count())
         length = shortlist_length(self._recipe, min(top_k, max(count, 1)))
         shortlist = self._nearest(queries, length, real)
-        if self._recipe.shortlist:
+        if self._recipe.shortlist or scans_in_int8(self._recipe, count):
             return self._rank(queries, shortlist, least)
         return jax.device_get(decide(self._recipe, shortlist, shortlist.closeness, least))
 

@@ -8,13 +8,16 @@ import abc
 import dataclasses
 import functools
 import threading
+from collections.abc import Callable
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from mroi_jax.extraction.features import Features
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.halves import HalvedIndex, Index
+from mroi_jax.kernels.int8 import unit_levels
 from mroi_jax.kernels.search import NO_PLACE, HammingIndex
 from mroi_jax.kernels.sharding import device_count, from_shares, on_every_device
 from mroi_jax.mapping.layout import PLACES_A_CHUNK, record_dtype
@@ -22,10 +25,12 @@ from mroi_jax.mapping.processes import least_of
 from mroi_jax.mapping.ranking import score_all
 from mroi_jax.mapping.shortlist import Shortlist, shortlist_by_code, shortlist_by_score
 from mroi_jax.mapping.store import Store
+from mroi_jax.networks.precision import multiplies_int8
 from mroi_jax.programs import kept_jit
 
 _SMALLEST_CAPACITY = 4 * PLACES_A_CHUNK
 _BYTES_A_BLOCK = 2**23
+_FEWEST_TO_ROUND = 400  # Among fewer, scoring the best again costs more than int8 saves.
 _MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 390,000 places of the default recipe.
 
 _shortlist_by_code = kept_jit(shortlist_by_code, static_argnames=("recipe", "length"))
@@ -54,6 +59,11 @@ def load_index(
         return store.global_codes(place_ids[span], rows=len(range(rows)[span]))
 
     return HammingIndex(from_shares(mesh, rows, read), count, mesh)
+
+
+def scans_in_int8(recipe: Recipe, places: int) -> bool:
+    """Boxes' floats then take half the time and memory. The best places must be scored again."""
+    return recipe.has_boxes and not recipe.bits and places >= _FEWEST_TO_ROUND and multiplies_int8()
 
 
 def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
@@ -147,7 +157,11 @@ class LandmarkShelf(Shelf):
         if recipe.regions == "whole":  # A product with few places is mostly overhead.
             size = max(size, PLACES_A_CHUNK)
         whole = first_new // size
-        keep = jax.device_put if jax.default_backend() == "cpu" else jax.device_get
+        keep: Callable[[Features], Features] = (
+            jax.device_put if jax.default_backend() == "cpu" else jax.device_get
+        )
+        if scans_in_int8(recipe, len(place_ids)):
+            keep = _in_int8
         self._blocks = self._blocks[:whole] + tuple(
             keep(self._store.landmarks(padded(place_ids[start : start + size], size)))
             for start in range(whole * size, len(place_ids), size)
@@ -163,6 +177,11 @@ class LandmarkShelf(Shelf):
             parts = jax.device_get([score_all(recipe, queries, block) for block in self._blocks])
             scores[:, : len(self)] = np.concatenate(parts, axis=1)[:, : len(self)]
         return scores
+
+
+@jax.jit
+def _in_int8(places: Features) -> Features:
+    return dataclasses.replace(places, descriptors=unit_levels(places.descriptors))
 
 
 @functools.partial(jax.jit, donate_argnames="index")

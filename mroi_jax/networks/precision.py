@@ -14,7 +14,7 @@ Precision = Literal["auto", "int8", "bfloat16", "float32"]
 
 def network_dtype(precision: Precision, *, has_int8: bool) -> np.dtype:
     """That of a network's weights: "auto" is int8 if it has that form and the CPU gains by it."""
-    is_int8 = precision == "int8" or (precision == "auto" and _cpu_has("avx512_vnni"))
+    is_int8 = precision == "int8" or (precision == "auto" and multiplies_int8())
     return np.dtype(np.int8) if has_int8 and is_int8 else operand_dtype(precision)
 
 
@@ -25,6 +25,11 @@ def operand_dtype(precision: Precision) -> np.dtype:
     if precision in ("auto", "int8"):
         precision = "bfloat16" if _multiplies_bfloat16() else "float32"
     return jnp.dtype(precision)
+
+
+def multiplies_int8() -> bool:
+    """Whether products of bytes are the quickest on this device."""
+    return _cpu_has("avx512_vnni")
 
 
 def _multiplies_bfloat16() -> bool:

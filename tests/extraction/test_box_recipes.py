@@ -8,7 +8,7 @@ from experiments.random_caffe import encode
 from mroi_jax.extraction.boxes import grid_boxes
 from mroi_jax.extraction.features import landmarks_of
 from mroi_jax.formats.images import read_picture
-from mroi_jax.mapping import scoring
+from mroi_jax.mapping import scoring, shelves
 from tests import twins
 from tests.caffe_nets import run, small_net
 
@@ -107,7 +107,11 @@ def test_the_grid_has_as_many_different_boxes_as_asked_inside_the_image(count):
 
 
 @pytest.mark.parametrize("name", ["mroi-alexnet", "mroi-lsh-alexnet"])
-def test_a_growing_map_answers_as_the_one_program_form_does(small, frame, tmp_path, name):
+def test_a_growing_map_answers_as_the_one_program_form_does(
+    small, frame, tmp_path, name, monkeypatch
+):
+    monkeypatch.setattr(shelves, "_FEWEST_TO_ROUND", 40)  # From there on, floats are in int8.
+    monkeypatch.setattr(shelves, "multiplies_int8", lambda: True)
     extractor = small(name, landmarks=14)
     frames = np.stack([np.roll(frame, (3 * n, 17 * n), (0, 1)) for n in range(70)])
     with mroi.PlaceMap.create(tmp_path / "map.mroi", extractor) as places:
@@ -119,11 +123,12 @@ def test_a_growing_map_answers_as_the_one_program_form_does(small, frame, tmp_pa
             assert (match.place, match.score) == (str(number), pytest.approx(1, abs=0.01))
         places.add_image(frame * 0, "blank")
         assert {(m.score, m.accepted) for m in places.localize(frame * 0, 5)} == {(0, False)}
-        matches = places.localize(frame[:, ::-1], top_k=100)
+        few, matches = (places.localize(frame[:, ::-1], top_k) for top_k in (5, 100))
         ranking = mroi.localize_frames(
             extractor, places.to_device(), frame[None, :, ::-1], top_k=71
         )
     np.testing.assert_allclose(ranking.confidence[0], [m.confidence for m in matches], atol=1e-4)
+    np.testing.assert_allclose(ranking.confidence[0, :5], [m.confidence for m in few], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -36,3 +36,10 @@ def test_gradients_pass_through_the_rounding(layer):
     middle = inputs.mean(axis=0, keepdims=True)
     found = jax.jacrev(lambda x: int8.int8_linear(rounded, x))(middle)[0, :, 0].T
     assert (abs(found - kernel) < 0.05 * abs(kernel).max(axis=1, keepdims=True)).all()
+
+
+def test_rough_cosines_of_projected_vectors():
+    vectors = np.random.default_rng(0).normal(size=(50, 1024)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    found = int8.rough_cosines(vectors[:20], int8.unit_levels(vectors))
+    np.testing.assert_allclose(found, vectors[:20] @ vectors.T, atol=0.003)
