@@ -116,7 +116,7 @@ def _load_network(
     precision: Precision,
     layers: tuple[str, ...],
 ) -> Network:
-    dtype = network_dtype(precision, has_int8=NETWORKS[name].has_int8)
+    dtype = network_dtype(precision)
     load = functools.partial(
         NETWORKS[name].load, weights, layers=layers, image_sizes=sizes, dtype=dtype
     )

@@ -1,5 +1,6 @@
 """Chooses the precision of a network's matrix products."""
 
+import functools
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -12,10 +13,10 @@ from mroi_jax.errors import MroiError
 Precision = Literal["auto", "int8", "bfloat16", "float32"]
 
 
-def network_dtype(precision: Precision, *, has_int8: bool) -> np.dtype:
-    """That of a network's weights: "auto" is int8 if it has that form and the CPU gains by it."""
+def network_dtype(precision: Precision) -> np.dtype:
+    """That of a network's weights: "auto" is int8 if the CPU gains by it."""
     is_int8 = precision == "int8" or (precision == "auto" and multiplies_int8())
-    return np.dtype(np.int8) if has_int8 and is_int8 else operand_dtype(precision)
+    return np.dtype(np.int8) if is_int8 else operand_dtype(precision)
 
 
 def operand_dtype(precision: Precision) -> np.dtype:
@@ -42,5 +43,10 @@ def _multiplies_bfloat16() -> bool:
 
 def _cpu_has(feature: str) -> bool:
     """False if JAX does not compute on the CPU."""
-    cpuinfo = Path("/proc/cpuinfo")
-    return jax.default_backend() == "cpu" and cpuinfo.exists() and feature in cpuinfo.read_text()
+    return jax.default_backend() == "cpu" and feature in _cpuinfo()
+
+
+@functools.cache  # A search asks for each query.
+def _cpuinfo() -> str:
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""

@@ -28,7 +28,6 @@ class CatalogueEntry(NamedTuple):
     scene_layer: str | None = None
     cell_pixels: int | None = None
     published_digest: str | None = None
-    has_int8: bool = False
 
 
 def _load_patches(
@@ -46,12 +45,8 @@ def _load_patches(
 
 
 NETWORKS = {
-    "dinov2-small": CatalogueEntry(
-        load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST, has_int8=True
-    ),
-    "alexnet": CatalogueEntry(
-        functools.partial(load_caffe, default="alexnet"), "pool5", has_int8=True
-    ),
-    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5", has_int8=True),
+    "dinov2-small": CatalogueEntry(load_dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST),
+    "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), "pool5"),
+    "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), "pool5"),
     "none": CatalogueEntry(_load_patches),
 }
