@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 from absl import flags
+from mroi_jax.mapping.seqslam import seqslam_rankings
 
 import mroi_jax as mroi
 from experiments import common, runner
@@ -19,10 +20,9 @@ from experiments.acceptance_cases import MARGIN, Case, cases
 from experiments.synthetic import mosaics
 from experiments.traverses import Traverses, best_places
 from mroi_jax.extraction.batching import joined
-from mroi_jax.extraction.calibration import FALSE_ACCEPTS, Calibration, least_confidence
-from mroi_jax.mapping.ranking import score_all
-from mroi_jax.mapping.route import Route
-from mroi_jax.mapping.seqslam import seqslam_rankings
+from mroi_jax.mapfile.route import Route
+from mroi_jax.methods.calibration import FALSE_ACCEPTS, Calibration, confidence_for_rate
+from mroi_jax.search.ranking import score_all
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "In the synthetic map, which is not fitted on.")
 
@@ -47,7 +47,7 @@ class Answers:
         confidence = calibration.confidence(
             jax.device_put(self.score), jax.device_put(self.background)
         )
-        return np.asarray(confidence) >= least_confidence(rate)
+        return np.asarray(confidence) >= confidence_for_rate(rate)
 
     def percents(self, calibration: Calibration) -> list[float | None]:
         accepted = self.accepted(calibration)

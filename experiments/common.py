@@ -13,10 +13,10 @@ from absl import flags
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import encode, full_batch, joined
-from mroi_jax.formats.batches import read_batches
-from mroi_jax.formats.sources import Sources, list_images
-from mroi_jax.mapping.describing import describe_files
+from mroi_jax.extraction.describing import describe_frames
 from mroi_jax.pretrained.data_sets import fetch_gardens_point
+from mroi_jax.sources.listing import Sources, list_frames
+from mroi_jax.sources.reading import read_batches
 
 DATA = flags.DEFINE_string(
     "data",
@@ -58,7 +58,7 @@ def gardens(traverse: str) -> Path:
 
 
 def read_frames(sources: Sources, size: tuple[int, int]) -> np.ndarray:
-    batches = read_batches(list_images(sources), size, batch_size=16)
+    batches = read_batches(list_frames(sources), size, batch_size=16)
     return np.stack([picture.pixels_rgb for batch in batches for _, picture in batch])
 
 
@@ -72,8 +72,8 @@ def describe(extractor: mroi.Extractor, frames: np.ndarray) -> mroi.Features:
 
 def describe_source(extractor: mroi.Extractor, source: Sources) -> mroi.Features:
     """The same for files, each at the size that suits its shape."""
-    files = list_images(source)
-    batches = describe_files(extractor, files, on_unreadable=None, progress=False)
+    files = list_frames(source)
+    batches = describe_frames(extractor, files, on_unreadable=None, progress=False)
     return joined([features for _, features in batches])[: len(files)]
 
 

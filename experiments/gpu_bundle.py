@@ -18,16 +18,16 @@ from safetensors.numpy import load_file, save_file
 
 import mroi_jax as mroi
 from experiments import common, recall, runner
-from mroi_jax.formats.images import read_picture
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.images import read_picture
 from mroi_jax.pretrained import bing
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
+from mroi_jax.sources.listing import list_frames
 
 BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's zip file.", required=True)
 
 
 def fill(bundle: Path) -> None:
-    for file in list_images(Path(common.DATA.value, "gardens_point")):
+    for file in list_frames(Path(common.DATA.value, "gardens_point")):
         (bundle / file.name).parent.mkdir(parents=True, exist_ok=True)
         frame = read_picture(file.path, mroi.get_recipe().image_size).pixels_rgb
         Image.fromarray(frame).save(bundle / file.name, quality=78)

@@ -15,8 +15,8 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.formats.images import read_picture
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.images import read_picture
+from mroi_jax.sources.listing import list_frames
 
 _IMAGE = flags.DEFINE_string("image", None, "A photo; by default, Gardens Point's first.")
 _TURNS = flags.DEFINE_integer("turns", 7, "How many turns each stage gets.")
@@ -48,7 +48,7 @@ def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]
 
 
 def main() -> None:
-    path = list_images(_IMAGE.value or common.gardens("day_right"))[0].path
+    path = list_frames(_IMAGE.value or common.gardens("day_right"))[0].path
     frame = read_picture(path, FRAME_SIZE).pixels_rgb[None]
     for network in common.NETWORKS.value:
         calls: dict[str, Callable[[], object]] = {}

@@ -27,9 +27,9 @@ from tqdm import tqdm
 
 import mroi_jax as mroi
 from experiments import runner
-from mroi_jax.mapping.layout import PLACES_A_CHUNK
-from mroi_jax.mapping.rows import Entry
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.entries import Entry
+from mroi_jax.mapfile.schema import PLACES_A_CHUNK
+from mroi_jax.mapfile.store import Store
 
 _KILLS = flags.DEFINE_integer("kills", 200, "How many times a command is killed.")
 _SHORTAGES = flags.DEFINE_integer("shortages", 40, "How many times one runs out of space.")
@@ -128,7 +128,7 @@ class Trials:
 
     def _start(self, most_bytes: int | None = None) -> tuple[Any, Connection]:
         context = multiprocessing.get_context("forkserver")  # JAX's threads survive no plain fork.
-        context.set_forkserver_preload([__name__, "filelock", "mroi_jax.mapping.building"])
+        context.set_forkserver_preload([__name__, "filelock", "mroi_jax.building"])
         ours, theirs = context.Pipe(duplex=False)
         arguments = (self._command, self._inputs, self._path, most_bytes, theirs)
         process = context.Process(target=_run, args=arguments)

@@ -12,7 +12,7 @@ import numpy as np
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.extraction.codes import centred_cells
+from mroi_jax.methods.cells import centred_cells
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import operand_dtype
 from mroi_jax.pretrained import position_bias

@@ -10,8 +10,8 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.frame import Frame
+from mroi_jax.sources.listing import list_frames
 
 _MAPS = flags.DEFINE_multi_string("map", [], "A folder or video of known places. Repeat for pairs.")
 _QUERIES = flags.DEFINE_multi_string("queries", [], "One for each --map. Default: Gardens Point.")
@@ -34,8 +34,8 @@ class Pair:
     """A map, its queries, and the arguments of `mroi.evaluate` that say which answers are right."""
 
     name: str
-    places: list[ImageFile]
-    queries: list[ImageFile]
+    places: list[Frame]
+    queries: list[Frame]
     rule: dict[str, Any]
 
     @property
@@ -65,11 +65,11 @@ def pairs(default: Sequence[tuple[str, str]] = common.GARDENS_PAIRS) -> list[Pai
     return [_pair(*x) for x in itertools.islice(found, 1 if runner.QUICK.value else None)]
 
 
-def frames(source: str | Path, positions: str | None = None) -> list[ImageFile]:
+def frames(source: str | Path, positions: str | None = None) -> list[Frame]:
     """The frames that the flags keep."""
     options = mroi.SourceOptions(positions=positions, every_nth=_EVERY_NTH.value)
     spans = [_span(text) for text in _SKIP.value]
-    files = list_images(source, options=options)
+    files = list_frames(source, options=options)
     files = [file for file in files if not any(file.frame in span for span in spans)]
     count = min(_SAMPLE.value or len(files), len(files))
     files = [files[index * len(files) // count] for index in range(count)]
@@ -93,7 +93,7 @@ def _pair(
     return Pair(" / ".join(map(_label, sources)), places, queries, rule)
 
 
-def _stride(files: list[ImageFile]) -> int:
+def _stride(files: list[Frame]) -> int:
     """The usual step between the numbers of the frames kept, since the rule counts by number."""
     if not (_EVERY_NTH.value or _SAMPLE.value):
         return 1

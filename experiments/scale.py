@@ -22,12 +22,12 @@ from experiments.sweep import measuring
 from experiments.synthetic import open_synthetic_map
 from experiments.traverses import Traverses
 from mroi_jax.extraction.batching import joined
-from mroi_jax.formats.sources import list_images
-from mroi_jax.kernels.halves import Index
-from mroi_jax.mapping.ranking import rank_candidates
-from mroi_jax.mapping.shelves import load_index
-from mroi_jax.mapping.shortlist import shortlist_by_code, shortlist_length
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.store import Store
+from mroi_jax.search.index import Index
+from mroi_jax.search.ranking import rank_candidates
+from mroi_jax.search.shortlist import shortlist_by_code, shortlist_length
+from mroi_jax.search.table import load_index
+from mroi_jax.sources.listing import list_frames
 
 _PLACES = flags.DEFINE_integer("places", 1_000_000, "The size of the large map.")
 _MAP = flags.DEFINE_string("map", None, "Where to keep the large map.")
@@ -86,7 +86,7 @@ def report_times(large: Store, small: Store, extractor: mroi.Extractor, flat: Pa
     calls["Reading them from a flat file"] = functools.partial(np.fromfile, flat, np.uint32)
     _compare(common.time_in_turns(calls, turns=7), most=3)
 
-    photos = itertools.cycle(file.path for file in list_images(common.gardens("night_right")))
+    photos = itertools.cycle(file.path for file in list_frames(common.gardens("night_right")))
     calls = {
         f"JPEG to answer among {store.count():,}": functools.partial(
             lambda places: places.localize(next(photos)), mroi.PlaceMap(store, extractor)

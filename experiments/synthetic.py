@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import mroi_jax as mroi
-from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.database import create_database
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.store import Store
 
 _PLACES_A_COMMIT = 2048
 _NOISE_WORDS = 2**24

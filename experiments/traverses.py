@@ -12,8 +12,8 @@ from absl import flags
 import mroi_jax as mroi
 from experiments import common
 from mroi_jax.extraction.batching import joined
-from mroi_jax.formats.images import resize_array
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.images import resize_array
+from mroi_jax.sources.listing import list_frames
 
 _NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many, from the start.")
 _SCENES_STEP = flags.DEFINE_integer("scenes_step", 1, "Take every nth photo of the scenes.")
@@ -45,9 +45,9 @@ class Traverses:
             grey = np.load(data / "nordland_64x32" / f"{name}.npz")["grey"]
             return self.of_frames(grey[: _NORDLAND_FRAMES.value])
         if name == "dense":
-            frames = common.read_frames(list_images(common.gardens("day_right"))[:100], (360, 640))
+            frames = common.read_frames(list_frames(common.gardens("day_right"))[:100], (360, 640))
             return joined([self.of_frames(_walking_on(frame)) for frame in frames])
-        files = list_images(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
+        files = list_frames(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
         step = _SCENES_STEP.value if name == "scenes" else 1
         return common.describe_source(self.extractor, files[::step])
 

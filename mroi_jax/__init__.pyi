@@ -1,3 +1,4 @@
+from .building import build_map
 from .errors import MroiError, UnreadableImageError
 from .evaluation.curves import Curve
 from .evaluation.intervals import Estimate
@@ -8,16 +9,15 @@ from .evaluation.recall import recall_at
 from .evaluation.score_matrix import ScoreMatrix
 from .evaluation.truth.base import GroundTruth, Verdict
 from .evaluation.truth.choosing import choose_ground_truth
-from .extraction.calibration import Calibration
 from .extraction.exporting import export_extractor
 from .extraction.extractor import Extractor
-from .extraction.features import Features
 from .extraction.loading import load_extractor
 from .extraction.presets import get_recipe
 from .extraction.recipes import Recipe
-from .formats.options import SourceOptions
-from .formats.positions import Geographic, Local, Utm
-from .formats.results import Match
+from .extraction.saving import save_extractor
+from .frames.coordinates import Geographic, Local, Utm
+from .frames.frame import Frame
+from .frames.options import SourceOptions
 from .kernels.box_scores import shape_score, shift_score
 from .kernels.fusion import fuse_layers, l2_normalize
 from .kernels.hamming import hamming_distances
@@ -30,34 +30,46 @@ from .kernels.search import HammingIndex
 from .kernels.structured import StructuredProjection
 from .kernels.whitening import whiten
 from .kernels.windows import agreement_score, window_agreement
-from .mapping.adding import Added
-from .mapping.building import build_map
-from .mapping.checking import check_map
-from .mapping.device_map import DeviceMap
-from .mapping.loops import LoopDetector
-from .mapping.merging import merge_maps
-from .mapping.place_map import PlaceMap
-from .mapping.ranking import Ranking, localize_frames, rank_places
-from .mapping.removing import remove_places
-from .mapping.rows import Place
-from .mapping.sequence import SequenceLocalizer
+from .mapfile.checking import check_map
+from .mapfile.merging import merge_maps
+from .mapfile.places import Added, Place
+from .mapfile.removing import remove_places
+from .mapfile.repointing import repoint_map
+from .methods.boxes import Boxes
+from .methods.calibration import Calibration
+from .methods.cells import Cells
+from .methods.features import Features
+from .methods.method import Method
+from .methods.seqslam import SeqSlam
+from .methods.whole import WholeLayers
+from .networks.network import Network
 from .networks.scenes import SceneClassifier
+from .place_map import PlaceMap
 from .pretrained.bing import Bing
 from .pretrained.caffe import convert_caffe, load_caffe_model
 from .pretrained.scenes import load_scene_classifier
 from .report.reporting import Report, reporting
+from .results.matches import Match
+from .search.acceptance import Ranking
+from .search.device_map import DeviceMap
+from .search.ranking import localize_frames, rank_places
+from .sequences.localizer import SequenceLocalizer
+from .sequences.loops import LoopDetector
 from .training.scenes import train_scene_classifier
 
 __all__ = [
     "Added",
     "Bing",
+    "Boxes",
     "Calibration",
+    "Cells",
     "Curve",
     "DeviceMap",
     "Estimate",
     "Evaluation",
     "Extractor",
     "Features",
+    "Frame",
     "Geographic",
     "GroundTruth",
     "HammingIndex",
@@ -65,7 +77,9 @@ __all__ = [
     "Local",
     "LoopDetector",
     "Match",
+    "Method",
     "MroiError",
+    "Network",
     "Outcome",
     "Place",
     "PlaceMap",
@@ -74,12 +88,14 @@ __all__ = [
     "Report",
     "SceneClassifier",
     "ScoreMatrix",
+    "SeqSlam",
     "SequenceLocalizer",
     "SourceOptions",
     "StructuredProjection",
     "UnreadableImageError",
     "Utm",
     "Verdict",
+    "WholeLayers",
     "agreement_score",
     "build_map",
     "check_map",
@@ -106,9 +122,11 @@ __all__ = [
     "ratio_test",
     "recall_at",
     "remove_places",
+    "repoint_map",
     "reporting",
     "resize_area",
     "roi_max_pool",
+    "save_extractor",
     "shape_score",
     "shift_score",
     "sign_lsh",

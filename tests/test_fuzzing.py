@@ -10,16 +10,17 @@ from safetensors.numpy import load, save
 
 import mroi_jax as mroi
 from experiments.random_caffe import Net, encode, message
-from mroi_jax.formats.batches import read_batches
-from mroi_jax.formats.images import read_picture, read_tags
-from mroi_jax.formats.sources import SourceOptions, list_images
+from mroi_jax.frames.images import read_picture, read_tags
+from mroi_jax.frames.options import SourceOptions
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained import bing, scenes
 from mroi_jax.pretrained.conversion import read_caffe
+from mroi_jax.sources.listing import list_frames
+from mroi_jax.sources.reading import read_batches
 from tests.damage import ROUNDS, fuzz
-from tests.formats.clips import write_clip
-from tests.formats.photos import save_photo
-from tests.formats.test_placing import TRACK, photo
+from tests.sources.clips import write_clip
+from tests.sources.photos import save_photo
+from tests.sources.test_placing import TRACK, photo
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # NumPy and Pillow remark on some damage.
 
@@ -48,7 +49,7 @@ def test_positions(tmp_path, name):
         photo(tmp_path / "walk" / f"{number}.jpg", time=f"2024:05:01 10:00:0{number}")
     (tmp_path / name).write_text(POSITIONS[name])
     options = SourceOptions(positions=tmp_path / name, time_zone="UTC", every_metres=1)
-    fuzz(tmp_path / name, lambda: list_images(tmp_path / "walk", options=options))
+    fuzz(tmp_path / name, lambda: list_frames(tmp_path / "walk", options=options))
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "heic"])
@@ -67,7 +68,7 @@ def test_videos(tmp_path, name):
     path = write_clip(tmp_path / name, stamps=range(4), tags=tags)
 
     def read():
-        files = list_images(path, options=SourceOptions(every_seconds=0.01))
+        files = list_frames(path, options=SourceOptions(every_seconds=0.01))
         return list(read_batches(files, (8, 8), 4))
 
     fuzz(path, read, rounds=ROUNDS // 4)

@@ -13,14 +13,14 @@ from PIL import Image
 
 import mroi_jax as mroi
 from experiments.random_caffe import message
-from mroi_jax.formats.gpx import read_gpx
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.images import read_picture
-from mroi_jax.formats.names import NameMatcher
-from mroi_jax.formats.sources import list_images
-from mroi_jax.formats.tables import read_table
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import read_picture
+from mroi_jax.frames.names import NameMatcher
+from mroi_jax.positions.gpx import read_gpx
+from mroi_jax.positions.tables import read_table
 from mroi_jax.pretrained import bing
 from mroi_jax.pretrained.caffe_files import read_mean, read_net
+from mroi_jax.sources.listing import list_frames
 from tests.damage import OverTime, capped
 
 GB = 2**30
@@ -57,7 +57,7 @@ def read(path):
         case ".jpg" | ".png":
             return read_picture(path, (8, 8))
         case ".mp4":
-            return list_images(path)
+            return list_frames(path)
         case ".csv":
             return read_table(path, {"x": [], "y": []})
         case ".gpx":
@@ -68,7 +68,7 @@ def read(path):
             return read_mean(path)
         case ".gz":
             return mroi.Bing.load(path.parent)
-    images = [ImageFile(path, "0.jpg", 0)]
+    images = [Frame(path, "0.jpg", 0)]
     return mroi.choose_ground_truth(queries=images, places=images, ground_truth=path)
 
 

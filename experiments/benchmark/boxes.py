@@ -10,6 +10,8 @@ import cv2
 import jax
 import numpy as np
 import torch
+from mroi_jax.extraction.codes import describe_boxes
+from mroi_jax.extraction.pooling import pool_rois
 
 import mroi_jax as mroi
 from experiments import common, runner
@@ -21,12 +23,10 @@ from experiments.peers.boxes import BINS, TorchBoxes, TorchHashedBoxes
 from experiments.peers.hamming import quickest_search
 from experiments.peers.opencv import opencv
 from experiments.peers.style import Style
-from mroi_jax.extraction.codes import describe_boxes
-from mroi_jax.extraction.features import landmarks_of
-from mroi_jax.extraction.pooling import pool_rois
-from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.ranking import score_all
+from mroi_jax.methods.features import landmarks_of
 from mroi_jax.networks.network import Network
+from mroi_jax.search.ranking import score_all
+from mroi_jax.sources.listing import list_frames
 
 _PLACES = 1000
 _QUERIES = 2
@@ -43,7 +43,7 @@ class Setting:
         recipe = self.extractor.recipe
         self.count = 8 if runner.QUICK.value else _PLACES
         self.originals = 2 if recipe.crop_side or runner.QUICK.value else 10
-        walk = list_images(common.gardens("day_right"))
+        walk = list_frames(common.gardens("day_right"))
         step = len(walk) // self.originals
         features = common.describe_source(self.extractor, walk[::step])
         self._queries = common.read_frames(walk[1::step], recipe.image_size)

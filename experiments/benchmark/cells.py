@@ -8,6 +8,8 @@ from pathlib import Path
 import jax
 import numpy as np
 import torch
+from mroi_jax.extraction.codes import describe_cells
+from mroi_jax.mapping.scoring import score_places
 
 import mroi_jax as mroi
 from experiments import common
@@ -19,10 +21,8 @@ from experiments.peers import images
 from experiments.peers.cells import TorchCells
 from experiments.peers.export import export_cells
 from experiments.peers.hamming import as_words, quickest_search
-from mroi_jax.extraction.codes import describe_cells
-from mroi_jax.extraction.features import landmarks_of
-from mroi_jax.formats.images import read_picture
-from mroi_jax.mapping.scoring import score_places
+from mroi_jax.frames.images import read_picture
+from mroi_jax.methods.features import landmarks_of
 
 _QUERIES_ONE_BY_ONE = 8
 _BATCHES = 4

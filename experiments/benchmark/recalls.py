@@ -9,7 +9,7 @@ from experiments import common
 from experiments.benchmark import inputs
 from experiments.peers.images import read_frame
 from experiments.recall import gardens_recall, recall_of_codes
-from mroi_jax.formats.sources import list_images
+from mroi_jax.sources.listing import list_frames
 
 
 def of_default() -> dict[str, list[float]]:
@@ -18,7 +18,7 @@ def of_default() -> dict[str, list[float]]:
 
     @functools.cache
     def codes(traverse: str) -> mroi.Features:
-        files = list_images(common.gardens(traverse))
+        files = list_frames(common.gardens(traverse))
         frames = [read_frame(file.path, plain.recipe.image_size) for file in files]
         return common.describe(plain, np.stack(frames))
 

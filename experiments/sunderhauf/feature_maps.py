@@ -11,7 +11,7 @@ from absl import flags
 import mroi_jax as mroi
 from experiments import common, runner
 from experiments.sunderhauf import paper
-from mroi_jax.formats.sources import list_images
+from mroi_jax.sources.listing import list_frames
 
 _IMAGE = flags.DEFINE_string("image", None, "A photo; by default, Gardens Point's first.")
 _LAYERS = flags.DEFINE_list("layers", [], "By default, all of the paper's that the weights have.")
@@ -34,7 +34,7 @@ def mosaic(layer: np.ndarray) -> np.ndarray:
 def main() -> None:
     weights = common.weights_for("holistic") or "alexnet"
     names = tuple(paper.layers_of(weights, _LAYERS.value))
-    files = list_images(_IMAGE.value or common.gardens("day_right"))[:1]
+    files = list_frames(_IMAGE.value or common.gardens("day_right"))[:1]
     frames = common.read_frames(files, mroi.get_recipe("holistic").image_size)
     layers = mroi.load_caffe_model(weights).network(names, np.dtype(np.float32))(frames)
 

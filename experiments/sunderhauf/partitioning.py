@@ -22,9 +22,9 @@ from experiments import common, routes, runner
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.evaluation.truth.base import Verdict
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
-from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.layout import record_dtype
-from mroi_jax.mapping.search import Search
+from mroi_jax.mapfile.schema import record_dtype
+from mroi_jax.search.index import Search
+from mroi_jax.sources.listing import list_frames
 
 _SCENES = flags.DEFINE_string("scenes", None, "Folders named by class; by default, --data's.")
 _LAYER = flags.DEFINE_string(
@@ -41,7 +41,7 @@ _MOST_BYTES = 2 * 10**9
 
 def split_scenes(folder: Path) -> None:
     """Fills `train`, `scenes` for the map, and `views` of the latter under the same names."""
-    files = list_images(_SCENES.value or Path(common.DATA.value, "scenes"))
+    files = list_frames(_SCENES.value or Path(common.DATA.value, "scenes"))
     for name, members in itertools.groupby(files, lambda file: file.name.split("/")[1]):
         for part in ("train", "scenes", "views"):
             (folder / part / name).mkdir(parents=True)

@@ -15,8 +15,8 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.ranking import score_all
+from mroi_jax.search.ranking import score_all
+from mroi_jax.sources.listing import list_frames
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "Their codes are random, which costs the same.")
 _FLOAT_PLACES = flags.DEFINE_integer("float_places", 10_000, "Timed, then scaled to --places.")
@@ -63,7 +63,7 @@ def main() -> None:
     places, turns = (1000, 1) if runner.QUICK.value else (_PLACES.value, 9)
     extractor = common.load("holistic-conv3")
     recipe = extractor.recipe
-    frame = common.read_frames(list_images(common.gardens("day_right"))[:1], recipe.image_size)
+    frame = common.read_frames(list_frames(common.gardens("day_right"))[:1], recipe.image_size)
     query = common.describe(extractor, frame)
     vector = np.asarray(query.descriptors, np.float32)[0]
     block = query[np.zeros(_PLACES_A_BLOCK, int)]

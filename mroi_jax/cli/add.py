@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
-from mroi_jax.cli.console import LeftOut, counted, say, traverse_lines
+from mroi_jax.cli.console import LeftOut, count_lines, counted, say
 from mroi_jax.errors import MroiError
-from mroi_jax.mapping.adding import Added
-from mroi_jax.mapping.database import looks_like_map
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.database import looks_like_map
+from mroi_jax.mapfile.places import Added
+from mroi_jax.mapfile.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,5 +53,5 @@ def report_added(path: Path, result: Added) -> None:
 def report_contents(change: str, path: Path) -> None:
     with contextlib.closing(Store(path)) as store:
         say(f"{change}. {path} now holds {store.count():,}:")
-        for line in traverse_lines(store.traverses()):
+        for line in count_lines((x.label, x.places) for x in store.traverses()):
             say(line)

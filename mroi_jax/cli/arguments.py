@@ -7,11 +7,11 @@ from typing import Any
 
 from mroi_jax.cli import devices
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.calibration import FALSE_ACCEPTS
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
-from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.methods.calibration import FALSE_ACCEPTS
+from mroi_jax.place_map import PlaceMap
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
     "positions": (str, "FILE", "a CSV table, a GPX track, or KITTI or TUM poses"),
@@ -119,7 +119,7 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights",
         metavar="PATH",
-        help="a DINOv2 folder, a .caffemodel, a converted checkpoint, or a name in the catalogue",
+        help="a DINOv2 folder, a .caffemodel, a checkpoint, a saved extractor, or a catalogue name",
     )
 
 

@@ -7,17 +7,20 @@ import shutil
 from pathlib import Path
 from typing import get_args
 
+from mroi_jax.building import build_map
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.presets import get_recipe
-from mroi_jax.extraction.recipes import Hyperplanes, SceneSearch
-from mroi_jax.mapping.building import build_map
+from mroi_jax.extraction.loading import choose_recipe
+from mroi_jax.extraction.presets import RECIPES
+from mroi_jax.extraction.recipes import SceneSearch
+from mroi_jax.methods.encoding import HYPERPLANES
 
-_CHANGE_SCORES = ("layers", "bits", "image_size", "landmarks", "regions")
-_SETTINGS = (*_CHANGE_SCORES, "hyperplanes")
+_SHAPE_FLAGS = ("layers", "bits", "image_size", "landmarks", "regions")
+_SETTINGS = (*_SHAPE_FLAGS, "hyperplanes")
+_CHANGE_SCORES = (*_SHAPE_FLAGS, "network", "method")
 _SCENE_SETTINGS = ("scene_threshold", "scene_search")
 _LONG_BUILD = 100  # Places.
 
@@ -32,9 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image_size", metavar="HxW", type=_size, help="such as 224x308")
     parser.add_argument("--landmarks", metavar="N", type=shared.positive, help="boxes an image")
     parser.add_argument("--regions", choices=["bing", "grid"], help="where the boxes come from")
-    parser.add_argument(
-        "--hyperplanes", choices=get_args(Hyperplanes), help="for boxes and whole layers"
-    )
+    parser.add_argument("--hyperplanes", choices=HYPERPLANES, help="for boxes and whole layers")
     parser.add_argument("--scene_classifier", metavar="PATH", help="from `mroi train`")
     parser.add_argument("--scene_threshold", metavar="P", type=float, help="by default 0.1")
     parser.add_argument("--scene_search", choices=get_args(SceneSearch), help="a query's classes")
@@ -47,10 +48,11 @@ def run(arguments: argparse.Namespace) -> int:
     if changed.keys() & _SCENE_SETTINGS and not arguments.scene_classifier:
         raise MroiError("--scene_threshold and --scene_search need --scene_classifier")
     left_out = LeftOut()
+    recipe = choose_recipe(arguments.recipe, arguments.weights, **changed)
     result = build_map(
         arguments.map,
         arguments.sources,
-        get_recipe(arguments.recipe, **changed),
+        recipe,
         weights=arguments.weights,
         bing_model=arguments.bing_model,
         scene_classifier=arguments.scene_classifier,
@@ -62,10 +64,9 @@ def run(arguments: argparse.Namespace) -> int:
         **shared.source_options(arguments),
     )
     report_added(arguments.map, result)
-    preset = get_recipe(arguments.recipe)
-    if not devices.is_silent() and any(
-        changed.get(x, getattr(preset, x)) != getattr(preset, x) for x in _CHANGE_SCORES
-    ):
+    preset = RECIPES.get(recipe.name, recipe)
+    ours, fitted = recipe.settings(), preset.settings()
+    if not devices.is_silent() and any(ours.get(x) != fitted.get(x) for x in _CHANGE_SCORES):
         say(f"`accepted` was fitted to {preset.name}'s own settings; check it with `mroi eval`.")
     return left_out.exit_status
 

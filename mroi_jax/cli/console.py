@@ -7,6 +7,8 @@ from tqdm import tqdm
 
 from mroi_jax.errors import UnreadableImageError
 
+SINGLE_IMAGES = "(single images)"
+
 
 def say(message: str) -> None:
     """Prints one line, above any progress bar, whatever characters a file name holds."""
@@ -22,8 +24,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def traverse_lines(traverses: Iterable[tuple[str, int]]) -> list[str]:
-    return [f"  {name or '(single images)'}: {counted(n, 'place')}" for name, n in traverses]
+def count_lines(groups: Iterable[tuple[str, int]]) -> list[str]:
+    """One line for each traverse or class, with its number of places."""
+    return [f"  {name or SINGLE_IMAGES}: {counted(n, 'place')}" for name, n in groups]
 
 
 class LeftOut:

@@ -19,9 +19,9 @@ from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.evaluation.street import FRAME_SIZE, Street
 from mroi_jax.evaluation.summary import recall_lines
 from mroi_jax.evaluation.truth.base import Verdict
-from mroi_jax.formats.images import read_picture
-from mroi_jax.formats.results import Match
-from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.frames.images import read_picture
+from mroi_jax.place_map import PlaceMap
+from mroi_jax.results.matches import Match
 
 _PLACES = 40
 _PAIRS_SHOWN = 4

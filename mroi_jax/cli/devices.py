@@ -12,9 +12,8 @@ from typing import Any
 import jax
 
 from mroi_jax.cli.console import say
+from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError
-from mroi_jax.kernels.sharding import mesh_of
-from mroi_jax.mapping.processes import connect
 
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 _HEARTBEAT_SECONDS = 30  # How long a silent process is waited for.
@@ -73,7 +72,7 @@ def _join_processes(arguments: argparse.Namespace) -> None:
     jax.distributed.initialize(
         address, processes, process, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
     )
-    connect(mesh_of(jax.devices()))
+    Job.on(jax.devices()).connect()
 
 
 def _warn_of_an_unused_gpu() -> None:

@@ -2,14 +2,12 @@
 
 import argparse
 import contextlib
-import dataclasses
 import json
 
 from mroi_jax.cli import arguments as shared
-from mroi_jax.cli.console import counted, printable, traverse_lines
-from mroi_jax.mapping.checking import check_database
-from mroi_jax.mapping.layout import FORMAT_VERSION
-from mroi_jax.mapping.store import Store
+from mroi_jax.cli.console import SINGLE_IMAGES, count_lines, counted, printable
+from mroi_jax.mapfile.checking import check_database
+from mroi_jax.mapfile.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,32 +21,40 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.quick:
             check_database(store, progress=True)
         header, finished, traverses = store.header, store.is_finished(), store.traverses()
-        scenes = store.scene_sizes()
-    places = sum(count for _, count in traverses)
+        scenes, version = store.scene_sizes(), store.format_version()
+    places = sum(traverse.places for traverse in traverses)
     size = arguments.map.stat().st_size
-    settings = dataclasses.asdict(header.recipe)
+    settings = header.recipe.settings()
+    scene_weights = header.scene_classifier and header.scene_classifier.weights_location
     if arguments.json:
         facts = {
             "places": places,
-            "traverses": [{"name": name, "places": count} for name, count in traverses],
+            "traverses": [
+                {"name": x.label, "places": x.places, "paths": list(map(str, x.folders))}
+                for x in traverses
+            ],
             "scenes": scenes,
             "finished": finished,
             "checked": not arguments.quick,
             "bytes": size,
-            "format_version": FORMAT_VERSION,
+            "format_version": version,
             "recipe": settings,
             "weights": {"digest": header.weights_digest, "location": header.weights_location},
+            "scene_weights": scene_weights,
         }
         print(json.dumps(facts, indent=2))
         return 0
     state = "" if finished else ", unfinished: run its `mroi build` or `merge` again"
+    paths = [f"  {x.label or SINGLE_IMAGES}: {folder}" for x in traverses for folder in x.folders]
     lines = [
-        f"{counted(places, 'place')}, {size / 1e6:.1f} MB, format {FORMAT_VERSION}{state}",
-        *traverse_lines(traverses),
-        *(["Classes of scene:", *traverse_lines(scenes.items())] if scenes else []),
+        f"{counted(places, 'place')}, {size / 1e6:.1f} MB, format {version}{state}",
+        *count_lines((x.label, x.places) for x in traverses),
+        *(["Classes of scene:", *count_lines(scenes.items())] if scenes else []),
+        *(["Paths:", *paths] if paths else ["Paths: none"]),
         f"Recipe: {settings.pop('name')}",
         *(f"  {name}: {json.dumps(value)}" for name, value in settings.items()),
-        f"Weights: {header.weights_location or 'published'}, digest {header.weights_digest[:16]}",
+        f"Weights: {header.weights_location or 'no path'}, digest {header.weights_digest[:16]}",
+        *([f"Scene classifier's weights: {scene_weights}"] if scene_weights else []),
         f"Integrity: {'not checked' if arguments.quick else 'ok'}",
     ]
     print(*map(printable, lines), sep="\n")

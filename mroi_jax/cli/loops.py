@@ -5,9 +5,9 @@ import argparse
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
-from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.loops import EXCLUDE_RECENT, LoopDetector
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.sequences.loops import EXCLUDE_RECENT, LoopDetector
+from mroi_jax.sources.listing import list_frames
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    files = list_images(
+    frames = list_frames(
         arguments.sources, options=SourceOptions(**shared.source_options(arguments))
     )
     with LoopDetector(
@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         false_accepts=arguments.false_accepts,
     ) as detector:
         answers = detector.run(
-            files, on_unreadable=left_out, progress=shows_progress(arguments.output)
+            frames, on_unreadable=left_out, progress=shows_progress(arguments.output)
         )
-        example = next((file.position for file in files if file.position), None)
+        example = next((frame.position for frame in frames if frame.position), None)
         write_answers(answers, arguments.output, example)
     return left_out.exit_status

@@ -24,6 +24,7 @@ _COMMANDS = {
     "add": "add",
     "remove": "remove",
     "merge": "merge",
+    "repoint": "repoint",
     "query": "query",
     "eval": "evaluate",
     "loops": "loops",

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mroi_jax.cli.add import report_added
-from mroi_jax.mapping.merging import merge_maps
+from mroi_jax.mapfile.merging import merge_maps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="start the last map's names with NAME/; given twice, those of the last two",
     )
+    parser.add_argument(
+        "--without_paths", action="store_true", help="leave out where images and weights lie"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing map")
 
 
@@ -25,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.out,
         arguments.maps,
         prefixes=arguments.prefix,
+        without_paths=arguments.without_paths,
         overwrite=arguments.overwrite,
         progress=True,
     )

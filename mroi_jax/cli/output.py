@@ -10,12 +10,11 @@ from typing import Any, TextIO
 
 from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
-from mroi_jax.formats.geojson import check_on_globe, write_geojson
-from mroi_jax.formats.names import VIDEO_SUFFIXES
-from mroi_jax.formats.positions import Position, frame_of
-from mroi_jax.formats.results import Answers, write_matches
-from mroi_jax.formats.sources import IMAGE_SUFFIXES
-from mroi_jax.mapping.database import looks_like_map
+from mroi_jax.frames.coordinates import Position, system_of
+from mroi_jax.frames.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mroi_jax.mapfile.database import looks_like_map
+from mroi_jax.results.geojson import check_on_globe, write_geojson
+from mroi_jax.results.matches import Answers, write_matches
 
 
 def check_output(arguments: argparse.Namespace) -> None:
@@ -30,16 +29,19 @@ def shows_progress(path: Path | None) -> bool:
     return path is not None or not sys.stdout.isatty()
 
 
-def write_answers(answers: Answers, path: Path | None, example: Position | None) -> None:
+def write_answers(
+    answers: Answers, path: Path | None, example: Position | None, *, with_traverse: bool = False
+) -> None:
     """Writes CSV, or GeoJSON if `path` ends so. `example` is any of the places' positions."""
     is_geojson = path is not None and path.suffix.lower() == ".geojson"
     if is_geojson:
         check_on_globe(example)
     with opened(path) as stream:
         if is_geojson:
-            queries = write_geojson(answers, stream)
+            queries = write_geojson(answers, stream, with_traverse=with_traverse)
         else:
-            queries = write_matches(answers, stream, frame_of(example) if example else None)
+            system = system_of(example) if example else None
+            queries = write_matches(answers, stream, system, with_traverse=with_traverse)
         if not queries:
             raise SystemExit(1)  # Each failure has been named. Earlier results are kept.
 

@@ -11,15 +11,17 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say
 from mroi_jax.cli.output import opened, shows_progress
 from mroi_jax.errors import MroiError
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.names import split_frame_name
-from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.pairs import check_pair_names, write_frames, write_pairs
-from mroi_jax.formats.sources import list_images
-from mroi_jax.mapping.database import looks_like_map
-from mroi_jax.mapping.pairing import image_pairs, neighbours_in_time
-from mroi_jax.mapping.place_map import PlaceMap
-from mroi_jax.mapping.rows import Place
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.names import split_frame_name
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.mapfile.database import looks_like_map
+from mroi_jax.mapfile.finding import find_frames
+from mroi_jax.mapfile.folders import image_path
+from mroi_jax.mapfile.places import Place
+from mroi_jax.place_map import PlaceMap
+from mroi_jax.results.pair_lists import check_pair_names, write_frames, write_pairs
+from mroi_jax.results.pairing import image_pairs, neighbours_in_time
+from mroi_jax.sources.listing import list_frames
 
 _VIDEO_NEIGHBOURS = 5
 
@@ -54,26 +56,26 @@ def run(arguments: argparse.Namespace) -> int:
     options = dataclasses.replace(
         SourceOptions(**shared.source_options(arguments)), read_exif=False
     )
-    files = list_images(sources[bool(map_path) :], options=options)
+    frames = list_frames(sources[bool(map_path) :], options=options)
     progress = shows_progress(arguments.output)
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(opened(arguments.output))
         if map_path:
             places = stack.enter_context(shared.open_map(arguments, map_path))
             shared.require_places(places, map_path)
-        root, names = _names(files, places.places() if map_path else [], arguments.root)
+        root, names = _names(frames, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:
             places = stack.enter_context(PlaceMap.temporary(shared.extractor(arguments)))
-            places.add(files, on_unreadable=left_out, progress=progress)
+            places.add(frames, on_unreadable=left_out, progress=progress)
             if not (readable := {place.name for place in places.places()}):
                 raise MroiError("none of the images could be read; check the sources")
-            files = [file for file in files if file.name in readable]
-            timed = [x for x in files if x.video_frame or arguments.neighbours is not None]
+            frames = [frame for frame in frames if frame.name in readable]
+            timed = [x for x in frames if x.is_in_recording or arguments.neighbours is not None]
             reach = _VIDEO_NEIGHBOURS if arguments.neighbours is None else arguments.neighbours
             neighbours = neighbours_in_time(timed, reach)
-        write_frames(files, root, on_unreadable=left_out, progress=progress)
-        query = functools.partial(places.query, files, on_unreadable=left_out)
+        write_frames(frames, root, on_unreadable=left_out, progress=progress)
+        query = functools.partial(places.query, frames, on_unreadable=left_out)
         answer = functools.partial(query if map_path else places.query_own, progress=progress)
         pairs = image_pairs(answer, arguments.top_k, neighbours)
         written = write_pairs(((names[first], names[second]) for first, second in pairs), stream)
@@ -82,25 +84,35 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _names(
-    files: list[ImageFile], places: list[Place], root: Path | None
+    frames: list[Frame], places: list[Place], root: Path | None
 ) -> tuple[Path, dict[str, str]]:
     """The image root, and each image's path from it. A video frame keeps its name."""
-    if root is None and any(file.video_frame for file in files):
+    if root is None and any(frame.is_in_recording for frame in frames):
         raise MroiError("hloc and COLMAP read only images; pass --root DIR to save the frames in")
-    paths: dict[str, Path] = {}
-    for place in places:
-        if place.folder is None or split_frame_name(place.name):
-            raise MroiError(f"the place {place.name} has no image file; pair with a map of images")
-        paths[place.name] = place.folder / place.name.rpartition("/")[2]
-        if not paths[place.name].is_file():
-            raise MroiError(f"{paths[place.name]} is gone; put it back, or build the map again")
-    for file in files:
-        if not file.video_frame and paths.setdefault(file.name, file.path) != file.path:
-            raise MroiError(f"two images are named {file.name}; rename the folder of one")
+    paths = _image_paths(places)
+    for frame in frames:
+        if frame.path and paths.setdefault(frame.name, frame.path) != frame.path:
+            raise MroiError(f"two images are named {frame.name}; rename the folder of one")
     root = (root or Path(os.path.commonpath([path.parent for path in paths.values()]))).absolute()
     names = {name: Path(os.path.relpath(path, root)).as_posix() for name, path in paths.items()}
     if outside := [paths[name] for name, path in names.items() if path.startswith("../")]:
         raise MroiError(f"{outside[0]} is not under --root {root}; choose a folder that holds all")
-    names |= {file.name: file.name for file in files if file.video_frame}
+    names |= {frame.name: frame.name for frame in frames if frame.is_in_recording}
     check_pair_names(names.values(), frames_as_images=True)
     return root, names
+
+
+def _image_paths(places: list[Place]) -> dict[str, Path]:
+    """Where several folders may hold a place's image, its digest decides."""
+    checked = find_frames(x for x in places if len(x.folders) > 1 and not split_frame_name(x.name))
+    paths = {}
+    for place in places:
+        if split_frame_name(place.name) or (place.source and not place.source.origin):
+            raise MroiError(f"the place {place.name} has no image file; pair with a map of images")
+        path = checked[place.name].path if place.name in checked else None
+        if len(place.folders) == 1:
+            path = image_path(place.folders[0], place.name)
+        if path is None or not path.is_file():
+            raise MroiError(f"{path or place.name} is gone; say where it is with `mroi repoint`")
+        paths[place.name] = path
+    return paths

@@ -43,5 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
         if devices.is_silent():
             collections.deque(answers, maxlen=0)  # Its devices still have their part in each.
         else:
-            write_answers(answers, arguments.output, places.any_position())
+            write_answers(
+                answers,
+                arguments.output,
+                places.any_position(),
+                with_traverse=places.has_namesakes(),
+            )
     return left_out.exit_status

@@ -5,7 +5,7 @@ import argparse
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.add import report_contents
 from mroi_jax.cli.console import counted
-from mroi_jax.mapping.removing import remove_places
+from mroi_jax.mapfile.removing import remove_places
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

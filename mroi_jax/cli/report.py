@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
-from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.place_map import PlaceMap
 
 if TYPE_CHECKING:
     from mroi_jax.report.reporting import Report

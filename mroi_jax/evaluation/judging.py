@@ -11,15 +11,15 @@ from mroi_jax.evaluation.copies import names_by_digest
 from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
-from mroi_jax.extraction.calibration import FALSE_ACCEPTS
-from mroi_jax.formats.batches import OnUnreadable
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.results import Answers, Match
-from mroi_jax.formats.sources import Sources, list_images
-from mroi_jax.mapping.place_map import PlaceMap
-from mroi_jax.mapping.rows import Place
-from mroi_jax.mapping.shortlist import shortlist_length
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.mapfile.places import Place
+from mroi_jax.methods.calibration import FALSE_ACCEPTS
+from mroi_jax.place_map import PlaceMap
+from mroi_jax.results.matches import Answers, Match
+from mroi_jax.search.shortlist import shortlist_length
+from mroi_jax.sources.listing import Sources, list_frames, reusable
+from mroi_jax.sources.reading import OnUnreadable
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
 MOST_MATCHES = 400
@@ -36,10 +36,10 @@ def evaluate(
     false_accepts: float = FALSE_ACCEPTS,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
-    watch: Callable[[Sequence[ImageFile], Answers], Answers] | None = None,
+    watch: Callable[[Sequence[Frame], Answers], Answers] | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Localizes a source's images, and judges the answers by one rule.
+    """Localizes a source's images or frames, and judges the answers by one rule.
 
     Args:
         tolerance: A place is right if the number in its name is this close to the query's.
@@ -48,12 +48,13 @@ def evaluate(
         watch: Gets the queries and the stream of their answers, and passes that stream on.
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
-    sources: Any = [source] if isinstance(source, str | os.PathLike) else list(source)
-    # A file of indices counts the frames that thinning drops too.
-    unthinned = list_images(sources) if ground_truth and options else None
+    size_for, unthinned = places.extractor.recipe.size_for, None
+    if ground_truth and options:  # A file of indices counts the frames that thinning drops too.
+        source = reusable(source, size_for)
+        unthinned = list_frames(source)
     by_position = tolerance is None and ground_truth is None
     options.setdefault("read_exif", by_position)
-    queries = list_images(sources, options=SourceOptions(**options))
+    queries = list_frames(source, options=SourceOptions(**options), size=size_for)
     wanted = names_by_digest(queries)
     copies: dict[str, str] = {}
 
@@ -71,7 +72,9 @@ def evaluate(
             ground_truth=ground_truth,
         )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(places))
-    top_k = min(needed, shortlist_length(places.extractor.recipe) if sequence else MOST_MATCHES)
+    top_k = min(
+        needed, shortlist_length(places.extractor.recipe.method) if sequence else MOST_MATCHES
+    )
     answers = places.query(
         queries,
         top_k,

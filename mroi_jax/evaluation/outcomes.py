@@ -11,7 +11,7 @@ from mroi_jax.evaluation.intervals import Estimate
 from mroi_jax.evaluation.precision_recall import precision_recall, ratio_test
 from mroi_jax.evaluation.recall import recall_at
 from mroi_jax.evaluation.truth.base import Verdict
-from mroi_jax.formats.results import Match
+from mroi_jax.results.matches import Match
 
 RECALL_RANKS = (1, 5, 10, 20)
 

@@ -5,11 +5,10 @@ import jax
 import numpy as np
 
 from mroi_jax.extraction.batching import encode
-from mroi_jax.extraction.boxes import window_boxes
 from mroi_jax.extraction.extractor import Extractor
-from mroi_jax.extraction.features import Features
-from mroi_jax.formats.images import resize_array
-from mroi_jax.mapping.scoring import match_landmarks
+from mroi_jax.frames.images import resize_array
+from mroi_jax.methods.features import Features
+from mroi_jax.methods.method import BoxPairs, Method
 
 _COLOURS = (
     (255, 70, 70), (70, 230, 70), (255, 220, 0), (0, 220, 255), (255, 110, 255),
@@ -18,15 +17,13 @@ _COLOURS = (
 _MOST_OVERLAP = 0.25  # Of two boxes' union. Closer ones would hide each other.
 _CAPTION_HEIGHT = 30
 
-_match = jax.jit(match_landmarks, static_argnames="recipe")
-
 
 def draw_match(
     extractor: Extractor, query_rgb: np.ndarray, place_rgb: np.ndarray, caption: str
 ) -> np.ndarray:
     """Boxes the best landmark pairs in matching colours. Both images must have one height."""
     images = [query_rgb.copy(), place_rgb.copy()]
-    if extractor.recipe.regions != "whole":
+    if extractor.recipe.method.has_landmarks:
         _draw_landmarks(extractor, images)
     if not caption:
         return np.hstack(images)
@@ -39,32 +36,28 @@ def _draw_landmarks(extractor: Extractor, images: list[np.ndarray]) -> None:
     recipe = extractor.recipe
     frames = [resize_array(image, recipe.size_for) for image in images]
     query, place = (jax.device_get(encode(extractor, [frame], alone=True)) for frame in frames)
-    pairs = _match(recipe, query[0], place)
-    partner, distance, mutual = np.asarray(pairs)[..., 0]
-    boxes = [_boxes(*side) for side in zip((query, place), images, strict=True)]
+    pairs = jax.device_get(_pair_landmarks(recipe.method, query[0], place))
+    boxes = [_in_pixels(*side) for side in zip(pairs[:2], images, strict=True)]
 
     shown: list[int] = []
-    for landmark in sorted(np.flatnonzero(mutual).tolist(), key=distance.__getitem__):
-        overlaps = (_overlap(*boxes[0][[landmark, other]]) for other in shown)
+    for pair in sorted(np.flatnonzero(pairs.is_mutual).tolist(), key=pairs.distance.__getitem__):
+        overlaps = (_overlap(*boxes[0][[pair, other]]) for other in shown)
         if max(overlaps, default=0) <= _MOST_OVERLAP:
-            shown.append(landmark)
-    for landmark, colour in zip(shown, _COLOURS, strict=False):
-        for image, box in zip(
-            images, (boxes[0][landmark], boxes[1][int(partner[landmark])]), strict=True
-        ):
-            left, top, right, bottom = box.astype(int).tolist()
+            shown.append(pair)
+    for pair, colour in zip(shown, _COLOURS, strict=False):
+        for image, own_boxes in zip(images, boxes, strict=True):
+            left, top, right, bottom = own_boxes[pair].astype(int).tolist()
             cv2.rectangle(image, (left, top), (right, bottom), colour, 2)
 
 
-def _boxes(features: Features, image: np.ndarray) -> np.ndarray:
+@jax.jit(static_argnames="method")
+def _pair_landmarks(method: Method, query: Features, place: Features) -> BoxPairs:
+    return method.pair_landmarks(query, place)
+
+
+def _in_pixels(relative_boxes: np.ndarray, image: np.ndarray) -> np.ndarray:
     height, width = image.shape[:2]
-    if features.grid is None:
-        assert features.relative_boxes is not None
-        return np.asarray(features.relative_boxes[0]) * np.array([width - 1, height - 1] * 2)
-    rows, columns = features.grid[0].tolist()
-    cells = window_boxes((rows, columns), (height, width), window=1)
-    around = np.array([-width / columns, -height / rows, width / columns, height / rows])
-    return (cells + around).clip(0, np.array([width - 1, height - 1] * 2))
+    return relative_boxes * np.array([width - 1, height - 1] * 2)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

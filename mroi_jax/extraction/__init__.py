@@ -1,1 +1,1 @@
-"""Recipes, and the extractor that turns frames into codes."""
+"""Recipes, and the extractor that turns frames into features."""

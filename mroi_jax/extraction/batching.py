@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from mroi_jax.extraction.extractor import Extractor
-from mroi_jax.extraction.features import Features, landmarks_of
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.sharding import device_count
+from mroi_jax.methods.features import Features
 from mroi_jax.programs import kept_jit
 
 Batch = TypeVar("Batch")
@@ -19,17 +19,9 @@ Batch = TypeVar("Batch")
 _FEWEST_IN_A_CPU_BATCH = 6  # Fewer are quicker one at a time than padded to 8.
 
 
-def batch_size(recipe: Recipe) -> int:
-    """A CPU gains nothing past 8 small images, and box recipes fill its caches with one."""
-    is_cpu = jax.default_backend() == "cpu"
-    if not recipe.has_boxes:
-        return 8 if is_cpu else 64
-    return 1 if is_cpu or recipe.crop_side else 16
-
-
 def full_batch(extractor: Extractor) -> int:
-    """One for each of its devices."""
-    return batch_size(extractor.recipe) * device_count(extractor.mesh)
+    """How many images its devices describe at once, all together."""
+    return extractor.recipe.method.batch_size() * device_count(extractor.mesh)
 
 
 def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = False) -> Features:
@@ -62,7 +54,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
 @functools.partial(jax.jit, static_argnames="recipe")
 def as_stored(recipe: Recipe, features: Features) -> Features:
     """What a map keeps of features, which is all that a search needs."""
-    landmarks = landmarks_of(recipe, features)
+    landmarks = recipe.method.stored_landmarks(features)
     return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)
 
 

@@ -8,32 +8,32 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mroi_jax.cache import remembered
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.presets import get_recipe
-from mroi_jax.extraction.recipes import Recipe, Size
-from mroi_jax.kernels.projection import folded_length, gaussian_matrix, row_blocks
-from mroi_jax.kernels.structured import StructuredProjection
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.extraction.saving import saved_extractor
+from mroi_jax.kernels.resize import Size
+from mroi_jax.methods.method import NetworkFacts
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import Precision, network_dtype, operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier
 from mroi_jax.pretrained.bing import Bing
-from mroi_jax.pretrained.catalogue import NETWORKS
+from mroi_jax.pretrained.catalogue import CUSTOM, NETWORKS
 from mroi_jax.pretrained.downloads import downloads_folder
-from mroi_jax.pretrained.position_bias import GRID, load_position_bias
 from mroi_jax.pretrained.scenes import load_scene_classifier
 
-_MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
+Weights = str | os.PathLike[str] | None
 
 
 def load_extractor(
     recipe: str | Recipe = "default",
     *,
-    weights: str | os.PathLike[str] | None = None,
+    weights: Weights = None,
+    network: str | Network | None = None,
     bing_model: str | os.PathLike[str] | Bing | None = None,
     scene_classifier: str | os.PathLike[str] | SceneClassifier | None = None,
     precision: Precision = "auto",
@@ -41,64 +41,135 @@ def load_extractor(
     position_bias: np.ndarray | None = None,
     **settings: Any,
 ) -> Extractor:
-    """Loads a recipe's network and draws its projection.
+    """Loads a recipe's network, and makes the arrays that its method needs.
 
     Args:
         recipe: A preset's name, or a `Recipe`.
-        weights: Where the weights are. By default they are downloaded on first use.
-        bing_model: The folder of BING's model, for a recipe that needs it. Likewise.
+        weights: Where the weights are, or a folder from `save_extractor`, which brings its own
+            recipe. By default they are downloaded on first use.
+        network: In place of the recipe's: a name in the catalogue, or a `Network` of your own.
+            If yours lacks the recipe's layers and you name no others, all that it returns are used.
+        bing_model: The folder of BING's model, for a recipe that needs it. By default a download.
         scene_classifier: One from `train_scene_classifier`, or its folder. A map made with this
             extractor then searches only the kinds of scene that a query shows.
         precision: Of the matrix products. Codes made at any precision match each other.
         projection: For a recipe of cells, a matrix in place of the one that its seed draws.
         position_bias: Likewise, in place of the shipped one times that matrix.
-        **settings: Fields of `Recipe` to change, such as `bits=128`.
+        **settings: Those of the recipe or its method to change, such as `bits=128`.
     """
-    recipe = get_recipe(recipe, **settings)
-    dtype = operand_dtype(precision)
-    classifier = scene_classifier
-    if classifier is not None and not isinstance(classifier, SceneClassifier):
-        classifier = load_scene_classifier(classifier)
-    network, scene_network = _load_networks(recipe, weights, classifier, precision)
-    structure = jax.tree.structure(network)
-    fused = remembered((recipe, structure), functools.partial(_fused_values, recipe, network))
-    if recipe.regions == "whole" and not recipe.bits:
-        recipe = dataclasses.replace(recipe, floats=fused)
-    if projection is not None and (
-        recipe.regions != "cells" or projection.shape != (fused, recipe.dimensions)
+    own = None
+    if isinstance(network, str):
+        settings["network"] = network
+    elif network is not None:
+        own, settings["network"] = _checked(network, weights), CUSTOM
+    recipe = choose_recipe(recipe, weights, **settings)
+    if own is not None and "layers" not in settings:
+        recipe = _with_layers_of(own, recipe)
+    if scene_classifier is not None and not isinstance(scene_classifier, SceneClassifier):
+        scene_classifier = load_scene_classifier(scene_classifier)
+    arrays = {"projection": projection, "position_bias": position_bias}
+    given = {name: array for name, array in arrays.items() if array is not None}
+    extractor = assemble(
+        recipe, own or weights, given | {"bing_model": bing_model}, scene_classifier, precision
+    )
+    for name in (
+        given.keys() - extractor.recipe.method.stored_parameters(extractor.parameters).keys()
     ):
-        raise MroiError(f"a projection of shape {projection.shape} does not suit these settings")
-    bing = None
-    if recipe.regions == "bing":
-        bing = bing_model if isinstance(bing_model, Bing) else Bing.load(bing_model)
-    drawn = _projection(recipe, fused, projection, dtype)
-    if recipe.regions == "cells":
-        position_bias = _position_bias(recipe, drawn, position_bias)
-    parts: Any = (drawn, bing, position_bias, classifier, scene_network)
-    return jax.device_put(Extractor(recipe, network, *parts))
+        raise MroiError(f"a {name} of shape {given[name].shape} does not suit these settings")
+    return extractor
+
+
+def choose_recipe(recipe: str | Recipe, weights: Weights, **settings: Any) -> Recipe:
+    """As `get_recipe`. A saved extractor's own recipe stands, unless another one is named."""
+    if (saved := saved_extractor(weights)) is None:
+        return get_recipe(recipe, **settings)
+    if isinstance(recipe, str) and (
+        recipe == "default" or get_recipe(recipe).name == saved.recipe.name
+    ):
+        recipe = saved.recipe
+    chosen = get_recipe(recipe, **settings | {"network": saved.recipe.network})
+    if chosen.network == CUSTOM and "layers" not in settings:
+        return _with_layers_of(saved.network, chosen)
+    return chosen
+
+
+def assemble(
+    recipe: Recipe,
+    weights: Weights | Network,
+    given: dict[str, Any],
+    classifier: SceneClassifier | None,
+    precision: Precision,
+) -> Extractor:
+    """`given` goes to the method's `make_parameters`: a caller's arrays, or those from a map."""
+    given = {name: value for name, value in given.items() if value is not None}
+    saved = None if isinstance(weights, Network) else saved_extractor(weights)
+    classifier = classifier or (saved.scene_classifier if saved else None)
+    network, scene_network = _load_networks(recipe, weights, classifier, precision)
+    facts = _facts_of(network, recipe, operand_dtype(precision))
+    method = recipe.method.fitted_to(facts)
+    if not recipe.cell_pixels:  # Otherwise the recipe has worked them out already.
+        shapes = (_layer_shapes(network, size)[recipe.layers[0]] for size in recipe.input_sizes)
+        method = method.with_grids(tuple(shape[:2] for shape in shapes))  # type: ignore[misc]
+    recipe = dataclasses.replace(recipe, method=method)
+    make = saved.parameters_for if saved else _fresh_parameters
+    parameters = make(recipe, facts, given)
+    return jax.device_put(Extractor(recipe, network, parameters, classifier, scene_network))
+
+
+def load_network(
+    name: str,
+    weights: Weights | Network,
+    sizes: tuple[Size, ...],
+    precision: Precision,
+    layers: tuple[str, ...],
+) -> Network:
+    """A network that returns at least `layers`, for images of the given sizes."""
+    saved = None if isinstance(weights, Network) else saved_extractor(weights)
+    if saved or isinstance(weights, Network):
+        network: Any = saved.network if saved else weights
+        for size in sizes:
+            if missing := [x for x in layers if x not in (shapes := _layer_shapes(network, size))]:
+                raise MroiError(
+                    f"this network has no layer {missing[0]}; choose from {', '.join(shapes)}"
+                )
+        return network
+    if name == CUSTOM:
+        raise MroiError(
+            "this recipe runs a network of your own; pass it as `network`, or pass --weights "
+            "with a folder from save_extractor"
+        )
+    dtype = network_dtype(precision)
+    load = functools.partial(
+        NETWORKS[name].load, weights, layers=layers, image_sizes=sizes, dtype=dtype
+    )
+    # The hub's copy needs no watching, since a checksum fixes its content.
+    is_local = weights is not None and os.path.exists(weights)
+    source = Path(weights or "").absolute() if is_local else downloads_folder()
+    key = (name, weights, source, sizes, dtype, operand_dtype(precision), layers)
+    return remembered(key, load, reads=[source])
 
 
 def _load_networks(
     recipe: Recipe,
-    weights: str | os.PathLike[str] | None,
+    weights: Weights | Network,
     classifier: SceneClassifier | None,
     precision: Precision,
 ) -> tuple[Network, Network | None]:
     """The recipe's network, and a second one if the classifier cannot read a layer of the first."""
-    load = functools.partial(_load_network, recipe.network, weights, recipe.sizes, precision)
+    load = functools.partial(load_network, recipe.network, weights, recipe.input_sizes, precision)
     if classifier is None:
         return load(recipe.layers), None
-    if recipe.image_size == classifier.image_size and not recipe.crop_side:
+    if recipe.image_size == recipe.input_sizes[0] == classifier.image_size:
         with contextlib.suppress(MroiError):  # Weights that are not its own may lack its layer.
             shared = load(tuple(dict.fromkeys((*recipe.layers, classifier.layer))))
             if shared.digest == classifier.weights_digest:
                 return shared, None
     network = load(recipe.layers)
-    if network.digest != classifier.weights_digest:
+    if network.digest != classifier.weights_digest or saved_extractor(network.location):
         weights = classifier.weights_location
     cure = "put them back, or for a map pass --scene_weights"
     try:
-        second = _load_network(
+        second = load_network(
             classifier.network, weights, (classifier.image_size,), precision, (classifier.layer,)
         )
     except MroiError as error:
@@ -109,61 +180,58 @@ def _load_networks(
     return network, second
 
 
-def _load_network(
-    name: str,
-    weights: str | os.PathLike[str] | None,
-    sizes: tuple[Size, ...],
-    precision: Precision,
-    layers: tuple[str, ...],
-) -> Network:
-    dtype = network_dtype(precision)
-    load = functools.partial(
-        NETWORKS[name].load, weights, layers=layers, image_sizes=sizes, dtype=dtype
-    )
-    # The hub's copy needs no watching, since a checksum fixes its content.
-    is_own = weights is not None and os.path.exists(weights)
-    source = Path(weights or "").absolute() if is_own else downloads_folder()
-    key = (name, weights, source, sizes, dtype, operand_dtype(precision), layers)
-    return remembered(key, load, reads=[source])
-
-
-def _fused_values(recipe: Recipe, network: Network) -> int:
-    """Traces the network, which also finds an image size that it cannot take."""
-    frame = jax.ShapeDtypeStruct((1, *recipe.image_size, 3), jnp.float32)
-    box = jax.ShapeDtypeStruct((1, 1, 4), jnp.float32) if recipe.has_boxes else None
-    unfinished = Extractor(recipe, network, projection=[])
-    _, pooled = jax.eval_shape(Extractor.pool, unfinished, frame, box)
-    return sum(layer.shape[-1] for layer in pooled)
-
-
-def _projection(recipe: Recipe, fused: int, matrix: np.ndarray | None, dtype: np.dtype) -> Any:
-    if recipe.regions == "whole" and not recipe.bits:
-        return []
-    if recipe.hyperplanes == "structured":
-        if recipe.regions == "whole":
-            return StructuredProjection.draw(fused, recipe.dimensions, seed=recipe.seed)
-        fused = folded_length(fused, recipe.dimensions)
-    # With so few inputs, Gaussian columns would repeat each other's information.
-    orthonormal = recipe.regions == "cells"
-    if orthonormal and recipe.dimensions > fused:
-        raise MroiError(f"these layers give {fused} values a region; choose at most {fused} bits")
-    if fused * recipe.dimensions > _MAX_MATRIX_VALUES:
+def _checked(network: object, weights: Weights) -> Network:
+    if not isinstance(network, Network):
         raise MroiError(
-            f"a matrix of {fused:,} x {recipe.dimensions:,} values is too large; "
-            "choose fewer layers or bits, a smaller image, or structured hyperplanes"
+            f"network must be a name or a Network, not {type(network).__name__}; "
+            "wrap yours as Network(module, params)"
         )
-    if matrix is None:
-        matrix = gaussian_matrix(
-            fused, recipe.dimensions, seed=recipe.seed, orthonormal=orthonormal, dtype=jnp.bfloat16
-        )
-    # Rounded at either precision, so that a map's matrix is exactly the one in use.
-    blocks = row_blocks(matrix.astype(jnp.bfloat16, copy=False).astype(dtype, copy=False))
-    return [block.T for block in blocks] if recipe.has_boxes else blocks
+    if weights is not None:
+        raise MroiError("a Network brings its own weights; leave out `weights`")
+    try:
+        hash(network.module)
+    except TypeError as error:
+        raise MroiError(
+            f"jit needs a hashable module ({error}); give it tuples in place of lists"
+        ) from error
+    return jax.device_put(network)
 
 
-def _position_bias(recipe: Recipe, matrix: list[np.ndarray], given: np.ndarray | None) -> Any:
-    if given is None:
-        given = load_position_bias(recipe.layers) @ np.concatenate(matrix).astype(np.float32)
-    if given.shape != (*GRID, recipe.dimensions):
-        raise MroiError(f"a position bias of shape {given.shape} does not suit these settings")
-    return given.astype(jnp.bfloat16).astype(np.float32)  # As a map stores it.
+def _with_layers_of(network: Network, recipe: Recipe) -> Recipe:
+    """The recipe's own layers if the network has them, and else all that the network returns."""
+    names = _layer_shapes(network, recipe.input_sizes[0])
+    return recipe if set(recipe.layers) <= set(names) else get_recipe(recipe, layers=tuple(names))
+
+
+def _fresh_parameters(recipe: Recipe, facts: NetworkFacts, given: dict[str, Any]) -> dict[str, Any]:
+    return recipe.method.make_parameters(facts, given)
+
+
+def _facts_of(network: Network, recipe: Recipe, dtype: np.dtype) -> NetworkFacts:
+    size = recipe.input_sizes[0]
+    every_shape = _layer_shapes(network, size)
+    shapes = {name: every_shape[name] for name in recipe.layers}
+    strides = {name: network.stride(name, size, shape) for name, shape in shapes.items()}
+    load_bias = NETWORKS[recipe.network].position_bias if recipe.network in NETWORKS else None
+    return NetworkFacts(shapes, strides, dtype, load_bias(recipe.layers) if load_bias else None)
+
+
+def _layer_shapes(network: Network, size: Size) -> dict[str, tuple[int, ...]]:
+    """Traces the network, which also finds an image size that it cannot take."""
+
+    def trace() -> dict[str, tuple[int, ...]]:
+        image = jax.ShapeDtypeStruct((1, *size, 3), np.float32)
+        try:
+            layers = jax.eval_shape(Network.__call__, network, image)
+        except MroiError:
+            raise
+        except Exception as error:  # A user's own code may fail in any way.
+            cause = str(error).partition("\n")[0][:200]
+            raise MroiError(
+                f"the network fails on images of {size[0]}x{size[1]} ({cause}); "
+                "check it, or choose an image_size that it takes"
+            ) from error
+        return {name: layer.shape[1:] for name, layer in layers.items()}
+
+    shapes = [np.shape(leaf) for leaf in jax.tree.leaves(network)]
+    return remembered((jax.tree.structure(network), shapes, size), trace)

@@ -4,8 +4,13 @@ import dataclasses
 from typing import Any
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.calibration import Calibration
-from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.extraction.recipes import RECIPE_FIELDS, Recipe, as_tuples
+from mroi_jax.methods.boxes import Boxes
+from mroi_jax.methods.calibration import Calibration
+from mroi_jax.methods.cells import Cells
+from mroi_jax.methods.method import Method
+from mroi_jax.methods.seqslam import SeqSlam
+from mroi_jax.methods.whole import WholeLayers
 
 # Floor, prior, ceiling, threshold, exponent and spread.
 _CALIBRATIONS = {
@@ -28,20 +33,16 @@ _DINOV2_CELLS = Recipe(
     # frame and that of the same camera turned on its side.
     other_sizes=((182, 238), (196, 140), (280, 154)),
     layers=("attention8",),
-    regions="cells",
-    bits=256,
-    global_grids=((5, 3), (5, 1)),  # Whole rows survive a sideways shift.
-    shortlist=48,
+    method=Cells(),
     calibration=_CALIBRATIONS["dinov2-cells"],
 )
-_ACCURATE = dataclasses.replace(
-    _DINOV2_CELLS,
+_ACCURATE = Recipe(
     name="accurate",
+    network="dinov2-small",
     image_size=(196, 350),
     other_sizes=((224, 294), (238, 182), (350, 196)),
     layers=("block8", "final"),
-    bits=384,
-    lag_penalty=7,
+    method=Cells(bits=384, lag_penalty=7),
     calibration=_CALIBRATIONS["accurate"],
 )
 
@@ -49,24 +50,25 @@ _ACCURATE = dataclasses.replace(
 def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
     """Hou's method, its hashed form, and the paper's baselines. The constants are AlexNet's."""
 
-    def recipe(family: str, **settings: Any) -> Recipe:
+    def recipe(family: str, layers: tuple[str, ...], method: Boxes) -> Recipe:
         return Recipe(
             name=f"{family}-{network}",
             network=network,
             image_size=(360, 640),
-            regions="bing",
+            layers=layers,
+            method=method,
             calibration=_CALIBRATIONS[family.removesuffix("-single")],
-            **settings,
         )
 
     fused = ("conv3", "conv4", "conv5")
-    crops = {"layers": ("pool5",), "floats": 1024, "crop_side": crop_side}
     return [
-        recipe("mroi", layers=fused, floats=1024),
-        recipe("mroi-lsh", layers=fused, bits=1024, shortlist=64, hyperplanes="structured"),
-        recipe("fast-rcnn", layers=("conv5",), floats=1024),
-        recipe("crops", **crops),
-        recipe("crops-single", **crops, crops_at_once=1),
+        recipe("mroi", fused, Boxes(floats=1024)),
+        recipe("mroi-lsh", fused, Boxes(bits=1024, shortlist=64, hyperplanes="structured")),
+        recipe("fast-rcnn", ("conv5",), Boxes(floats=1024)),
+        recipe("crops", ("pool5",), Boxes(floats=1024, crop_side=crop_side)),
+        recipe(
+            "crops-single", ("pool5",), Boxes(floats=1024, crop_side=crop_side, crops_at_once=1)
+        ),
     ]
 
 
@@ -75,21 +77,22 @@ _HOLISTIC = Recipe(
     network="alexnet",
     image_size=(227, 227),
     layers=("conv3",),
-    regions="whole",
-    hyperplanes="structured",
-    repeat_share=0.12,  # These codes are not centred, so even unrelated ones share 70% of bits.
+    # These codes are not centred, so even unrelated ones share 70% of their bits.
+    method=WholeLayers(repeat_share=0.12),
     calibration=_CALIBRATIONS["holistic-conv3"],
 )
 _LSH = dataclasses.replace(
-    _HOLISTIC, name="lsh-conv3", bits=8192, shortlist=48, calibration=_CALIBRATIONS["lsh-conv3"]
+    _HOLISTIC,
+    name="lsh-conv3",
+    method=_HOLISTIC.method.changed(bits=8192),
+    calibration=_CALIBRATIONS["lsh-conv3"],
 )
 _SEQSLAM = Recipe(
     name="seqslam",
-    network="none",
+    network="patches",
     image_size=(32, 64),
     layers=("patches",),
-    regions="whole",
-    seqslam_frames=10,
+    method=SeqSlam(),
     calibration=_CALIBRATIONS["seqslam"],
 )
 
@@ -104,21 +107,31 @@ _PRESETS = [
 ]
 RECIPES = {"default": _DINOV2_CELLS, "holistic": _HOLISTIC} | {x.name: x for x in _PRESETS}
 
+# What is said of a recipe whose method lacks one of these settings.
+_LACKS = {
+    "bits": "is not hashed",
+    "landmarks": "has no boxes to count",
+    "regions": "describes whole layers",
+}
+
 
 def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
-    """Returns a preset, or a given recipe, with the named settings changed."""
+    """Returns a preset, or a given recipe, with settings of its own or of its method changed."""
     if isinstance(recipe, str):
         if recipe not in RECIPES:
             raise MroiError(f"unknown recipe {recipe}; choose from {', '.join(RECIPES)}")
         recipe = RECIPES[recipe]
-    regions = settings.get("regions", recipe.regions)
-    if "landmarks" in settings and regions in ("cells", "whole"):
-        raise MroiError(f"{recipe.name} has no boxes to count; leave out --landmarks")
-    if regions != recipe.regions == "whole":
-        raise MroiError(f"{recipe.name} describes whole layers; leave out --regions")
-    if regions == "whole" and "bits" in settings:
-        shortlist = _LSH.shortlist if settings["bits"] else None
-        settings = {"floats": None, "shortlist": shortlist} | settings
-    if "image_size" in settings or regions != "cells":
-        settings.setdefault("other_sizes", ())
-    return dataclasses.replace(recipe, **settings)
+    own = {name: settings.pop(name) for name in RECIPE_FIELDS & set(settings)}
+    method = own.get("method", recipe.method)
+    if not isinstance(method, Method):
+        raise MroiError(f"method must be an instance of a Method, such as Cells(), not {method!r}")
+    if isinstance(method, Cells) and "regions" in settings:  # Boxes, with the cells' kind of code.
+        shared = vars(method).keys() & {field.name for field in dataclasses.fields(Boxes)}
+        method = Boxes(**{name: getattr(method, name) for name in shared})
+    for name in settings.keys() - vars(method).keys():
+        lack = _LACKS.get(name, f"has no setting {name}")
+        raise MroiError(f"{recipe.name} {lack}; leave out --{name}")
+    if "image_size" in own or not method.follows_frame_shape:
+        own.setdefault("other_sizes", ())
+    own["method"] = method.changed(**{name: as_tuples(x) for name, x in settings.items()})
+    return dataclasses.replace(recipe, **own)

@@ -58,4 +58,4 @@ class HalvedIndex:
         return jax.lax.map(in_full, (queries, *pool))
 
 
-Index = HammingIndex | HalvedIndex
+CodeIndex = HammingIndex | HalvedIndex

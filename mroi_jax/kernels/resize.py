@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Real
 
+Size = tuple[int, int]  # Height and width, or rows and columns.
+
 
 @functools.partial(jax.jit, static_argnames="size")
 def resize_area(

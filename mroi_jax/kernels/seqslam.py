@@ -37,7 +37,8 @@ def difference_score(
     """The sum of absolute differences, scaled to 1 for equal images and 0 for unrelated ones."""
     gaps = abs(places.astype(jnp.float32) - query.astype(jnp.float32)[None])
     # One long reduction is several times slower on CPU.
-    total = functools.reduce(jnp.add, jnp.split(gaps, len(query) // _LANES, axis=1)).sum(axis=1)
+    parts = len(query) // _LANES if len(query) % _LANES == 0 else 1
+    total = functools.reduce(jnp.add, jnp.split(gaps, parts, axis=1)).sum(axis=1)
     return 1 - total / (len(query) * _UNRELATED_DIFFERENCE)
 
 

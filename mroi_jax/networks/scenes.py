@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from mroi_jax.kernels.fusion import l2_normalize
 from mroi_jax.kernels.products import product
@@ -39,6 +39,25 @@ class SceneClassifier:
         """Each class's probability."""
         kernels = gaussian_kernel(l2_normalize(scene_vectors(layer) - self.centre), self.anchors)
         return jax.nn.softmax(product("ba,ac->bc", kernels, self.coefficients, jnp.float32))
+
+
+def classes_of_places(
+    probabilities: Float[np.ndarray, "images classes"], threshold: float
+) -> Bool[np.ndarray, "images classes"]:
+    """Every class above the threshold. The likeliest always counts, so that no place is lost."""
+    return (probabilities > threshold) | _likeliest(probabilities)
+
+
+def classes_to_search(
+    probabilities: Float[np.ndarray, "images classes"], threshold: float, *, only_top: bool
+) -> Bool[np.ndarray, "images classes"]:
+    """A query that has none here, or only empty ones, searches everything."""
+    likely = probabilities > threshold
+    return likely & _likeliest(probabilities) if only_top else likely
+
+
+def _likeliest(probabilities: np.ndarray) -> np.ndarray:
+    return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1, keepdims=True)
 
 
 def scene_vectors(

@@ -61,6 +61,20 @@ class Bing(BingModel):
         )
         return cls(weights, sizes, slopes=calibration[::2], offsets=calibration[1::2])
 
+    @classmethod
+    def of(cls, model: "Self | np.ndarray | str | os.PathLike[str] | None") -> Self:
+        """A model as it is, from the numbers of `to_array`, or as `load` finds it."""
+        if isinstance(model, np.ndarray):
+            numbers = tuple(model.astype(float).ravel().tolist())
+            weights, rest = numbers[:64], numbers[64:]
+            sizes = tuple(int(size) if size.is_integer() else -1 for size in rest[::3])
+            return cls(weights, sizes, slopes=rest[1::3], offsets=rest[2::3])
+        return cls.load(model) if isinstance(model, str | os.PathLike | None) else model
+
+    def to_array(self) -> np.ndarray:
+        """The filter, then each size with its slope and its offset."""
+        return np.append(self.filter, np.transpose([self.sizes, self.slopes, self.offsets]))
+
     def __call__(
         self, image_rgb: UInt8[Array | np.ndarray, "height width 3"], count: int = 100
     ) -> Int32[Array, "count 4"]:

@@ -5,7 +5,6 @@ import functools
 import json
 from typing import Any, Self
 
-import jax
 import numpy as np
 
 from mroi_jax.kernels.int8 import Int8Kernel
@@ -81,10 +80,10 @@ class CaffeModel:
             return pair | {"kernel": pair["kernel"].astype(floats)}
 
         params = {name: weights(*leading_to[name]) for name in self.params if name in leading_to}
-        return Network(
+        return Network.loaded(
             module=CaffeNet(self.graph, layers, self.mean_bgr, floats),
-            params=jax.device_put(params),
-            strides=tuple(map(stride_of, paths)),
+            params=params,
+            strides=dict(zip(layers, map(stride_of, paths), strict=True)),
             digest=self.digest,
             location=location,
         )

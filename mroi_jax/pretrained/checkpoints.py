@@ -3,6 +3,7 @@
 The JSON file names the subfolder, so replacing that one file replaces the whole checkpoint.
 """
 
+import contextlib
 import dataclasses
 import errno
 import json
@@ -10,11 +11,12 @@ import re
 import secrets
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mroi_jax.atomic import sync_file
@@ -37,7 +39,7 @@ class Checkpoints(Generic[Model]):
     Attributes:
         noun: What users call it, and `cure` how they make one.
         settings_file: The name of the JSON file, which tells the kinds apart.
-        split: Gives a model's settings and float32 arrays, which `join` takes.
+        split: Gives a model's settings and arrays, which `join` takes.
     """
 
     noun: str
@@ -63,7 +65,7 @@ class Checkpoints(Generic[Model]):
         """Keeps any older checkpoint until the new one is whole, and the user's other files."""
         path = path.resolve()  # Orbax takes only absolute paths.
         settings, params = self.split(model)
-        shapes = jax.tree.map(lambda tensor: list(tensor.shape), params)
+        shapes = jax.tree.map(_form_of, params)
         size = sum(tensor.nbytes for tensor in jax.tree.leaves(params)) + _SPARE_BYTES
         arrays = f"params-{secrets.token_hex(6)}"
         facts = {"format": FORMAT_VERSION, "digest": self.digest(model), "shapes": shapes}
@@ -72,7 +74,10 @@ class Checkpoints(Generic[Model]):
                 # Orbax would print pages of tracebacks on finding out for itself.
                 if shutil.disk_usage(draft).free < size:
                     raise OSError(errno.ENOSPC, "too little room")
-                checkpointer.save(draft / arrays, params)
+                if jax.tree.leaves(params):
+                    checkpointer.save(draft / arrays, params)
+                else:  # Orbax refuses a tree without arrays.
+                    (draft / arrays).mkdir()
                 facts |= {"params": arrays, "files": _checksums(draft / arrays)}
                 (draft / self.settings_file).write_text(json.dumps(facts | settings, indent=1))
                 for file in filter(Path.is_file, draft.rglob("*")):
@@ -91,7 +96,7 @@ class Checkpoints(Generic[Model]):
     def load(self, path: Path) -> Model:
         if not (path / self.settings_file).is_file():
             raise MroiError(f"{path} is not a {self.noun}; {self.cure}")
-        try:
+        with self.naming_damage(path):
             settings = json.loads((path / self.settings_file).read_text())
             if (version := settings["format"]) != FORMAT_VERSION:
                 raise MroiError(f"{path} has checkpoint format {version}; upgrade mroi_jax")
@@ -101,20 +106,41 @@ class Checkpoints(Generic[Model]):
             if not settings["files"].items() <= _checksums(path / arrays).items():
                 raise ValueError("a file has changed")
             # NumPy targets restore on the host, whatever device the checkpoint was written beside.
-            target = jax.tree.map(
-                lambda shape: np.empty(shape, np.float32),
-                settings["shapes"],
-                is_leaf=lambda node: isinstance(node, list),
-            )
-            with _checkpointer() as checkpointer:
-                model = self.join(settings, checkpointer.restore(path.resolve() / arrays, target))
+            params = jax.tree.map(_empty_array, settings["shapes"], is_leaf=_is_form)
+            if jax.tree.leaves(params):
+                with _checkpointer() as checkpointer:
+                    params = checkpointer.restore(path.resolve() / arrays, params)
+            model = self.join(settings, params)
             if self.digest(model) != settings["digest"]:
                 raise ValueError("its digest is wrong")
+        return model
+
+    @contextlib.contextmanager
+    def naming_damage(self, path: Path) -> Iterator[None]:
+        try:
+            yield
         except MroiError:
             raise
         except Exception as error:  # Orbax and TensorStore report damage with errors of many types.
             raise MroiError(f"the {self.noun} {path} is damaged; {self.cure}") from error
-        return model
+
+
+def _form_of(array: np.ndarray) -> list[int] | str:
+    """The shape of a float32 array as a list. Any other is written as in "int8 384 1536"."""
+    if array.dtype == np.float32 and array.ndim:
+        return list(array.shape)
+    return " ".join(map(str, (array.dtype, *array.shape)))
+
+
+def _is_form(node: object) -> bool:
+    return isinstance(node, list) and bool(node) and isinstance(node[0], int)
+
+
+def _empty_array(form: list[int] | str) -> np.ndarray:
+    if isinstance(form, list):
+        return np.empty(form, np.float32)
+    dtype, *shape = form.split()
+    return np.empty(list(map(int, shape)), jnp.dtype(dtype))
 
 
 def _is_left_over(path: Path) -> bool:

@@ -76,10 +76,10 @@ def load_dinov2(
     params = _embedding(tensors, image_sizes, dtype) | (in_int8(blocks) if is_int8 else blocks)
     if FINAL in layers:
         params[FINAL] = {"scale": tensors["layernorm.weight"], "bias": tensors["layernorm.bias"]}
-    return Network(
+    return Network.loaded(
         module=Dinov2(layers, depth, _WIDTH, dtype),
-        params=jax.device_put(params),
-        strides=(CELL_PIXELS,) * len(layers),
+        params=params,
+        strides=dict.fromkeys(layers, CELL_PIXELS),
         digest=digest,
         location=location,
     )

@@ -72,7 +72,7 @@ def _is_sound(classifier: SceneClassifier) -> bool:
         and all(isinstance(text, str) for text in texts)
         and isinstance(classifier.weights_location, str | None)
         and classifier.network in NETWORKS
-        and all(type(side) is int and side > 0 for side in (height, width))
+        and all(type(side) is int and side >= 16 for side in (height, width))
         and height * width <= MAX_INPUT_PIXELS
     )
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mroi_jax.evaluation.outcomes import Outcome
 from mroi_jax.evaluation.truth.base import Verdict
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.results import Match
+from mroi_jax.frames.frame import Frame
+from mroi_jax.results.matches import Match
 
 
 class Fate(enum.Enum):
@@ -40,7 +40,7 @@ class Answer:
     """
 
     number: int
-    query: ImageFile
+    query: Frame
     best: Match
     outcome: Outcome | None = None
 

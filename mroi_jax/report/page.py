@@ -11,8 +11,8 @@ from mroi_jax.evaluation.summary import FIGURE_LABELS, definitions
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.report import plots
 from mroi_jax.report.answers import Answer, by_fate
-from mroi_jax.report.layout import plan_of
 from mroi_jax.report.pairs import choose_groups, draw_pairs
+from mroi_jax.report.plan import plan_of
 from mroi_jax.report.run import Run
 
 

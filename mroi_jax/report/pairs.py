@@ -7,7 +7,7 @@ import numpy as np
 
 from mroi_jax.evaluation.pictures import draw_match
 from mroi_jax.extraction.extractor import Extractor
-from mroi_jax.mapping.rows import Place
+from mroi_jax.mapfile.places import Place
 from mroi_jax.report.answers import Answer, Fate, by_fate
 from mroi_jax.report.photos import place_photos, query_photos
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mroi_jax.evaluation.outcomes import Evaluation
 from mroi_jax.report.answers import Answer, by_fate
-from mroi_jax.report.layout import Plan
+from mroi_jax.report.plan import Plan
 from mroi_jax.report.similarity import Similarity
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.outcomes import Evaluation
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.options import SourceOptions
-from mroi_jax.formats.results import Answers, Match
-from mroi_jax.formats.sources import Sources, list_images
-from mroi_jax.mapping.place_map import PlaceMap
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.place_map import PlaceMap
 from mroi_jax.report.page import render
 from mroi_jax.report.run import Run
 from mroi_jax.report.similarity import MATCHES_SHOWN
+from mroi_jax.results.matches import Answers, Match
+from mroi_jax.sources.listing import Sources, list_frames
 
 _SOURCE_OPTIONS = {field.name for field in dataclasses.fields(SourceOptions)}
 
@@ -36,9 +36,10 @@ class Report:
         """As `PlaceMap.query`. The page shows the answers that have been taken from it."""
         options.setdefault("read_exif", False)
         listing = {name: options.pop(name) for name in _SOURCE_OPTIONS & set(options)}
-        queries = list_images(sources, options=SourceOptions(**listing))
+        recipe = self._places.extractor.recipe
+        queries = list_frames(sources, options=SourceOptions(**listing), size=recipe.size_for)
         # To ask for more than a short shortlist would lengthen it, and might change the answers.
-        for_free = min(MATCHES_SHOWN, self._places.extractor.recipe.shortlist or MATCHES_SHOWN)
+        for_free = min(MATCHES_SHOWN, recipe.method.candidate_count)
         asked = for_free if 0 < top_k < for_free else top_k
         answers = self._watch(queries, self._places.query(queries, asked, **options))
         return ((name, matches[:top_k]) for name, matches in answers)
@@ -50,7 +51,7 @@ class Report:
         self._run.judge(result)
         return result
 
-    def _watch(self, queries: Sequence[ImageFile], answers: Answers) -> Answers:
+    def _watch(self, queries: Sequence[Frame], answers: Answers) -> Answers:
         if self._run is not None:
             raise MroiError("a report shows one run of queries; start another for the next")
         self._run = Run(queries, self._places.places(by_traverse=True))

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from mroi_jax.evaluation.outcomes import Evaluation
 from mroi_jax.evaluation.truth.base import note_on
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.results import Answers, Match
-from mroi_jax.mapping.rows import Place
+from mroi_jax.frames.frame import Frame
+from mroi_jax.mapfile.places import Place
 from mroi_jax.report.answers import Answer, judged
-from mroi_jax.report.layout import in_route_order
+from mroi_jax.report.plan import in_route_order
 from mroi_jax.report.similarity import Similarity
+from mroi_jax.results.matches import Answers, Match
 
 
 class Run:
@@ -21,7 +21,7 @@ class Run:
         evaluation: None without ground truth.
     """
 
-    def __init__(self, queries: Sequence[ImageFile], places: Sequence[Place]) -> None:
+    def __init__(self, queries: Sequence[Frame], places: Sequence[Place]) -> None:
         self.queries = queries
         self.places = {place.name: place for place in in_route_order(places)}
         self.similarity = Similarity(len(queries), list(self.places))

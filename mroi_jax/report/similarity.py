@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mroi_jax.formats.results import Match
+from mroi_jax.results.matches import Match
 
 MATCHES_SHOWN = 20  # Within every preset's shortlist, so asking for them changes no answer.
 MOST_BINS = 250  # A side. Finer ones would be thinner than a pixel of the plot.

@@ -3,21 +3,23 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
 import numpy as np
 
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.presets import get_recipe
+from mroi_jax.extraction.loading import choose_recipe, load_network
 from mroi_jax.extraction.recipes import Recipe
-from mroi_jax.formats.batches import OnUnreadable, read_batches
-from mroi_jax.formats.sources import ImageFile, list_images
+from mroi_jax.frames.frame import Frame
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import operand_dtype
 from mroi_jax.networks.scenes import SceneClassifier, scene_vectors
 from mroi_jax.pretrained.catalogue import NETWORKS
 from mroi_jax.pretrained.scenes import CHECKPOINTS
+from mroi_jax.sources.listing import list_frames
+from mroi_jax.sources.reading import OnUnreadable, read_batches
 
 MAX_CLASSES = 1000
 _FEWEST_IMAGES = 4  # One for each fold of the cross-validation.
@@ -51,25 +53,28 @@ def train_scene_classifier(
     """
     from mroi_jax.training.kernel_machine import fit_kernel_machine  # optax is slow to import.
 
-    recipe = get_recipe(recipe)
-    if not (usual_layer := NETWORKS[recipe.network].scene_layer):
+    recipe = choose_recipe(recipe, weights)
+    if not (usual_layer := recipe.network in NETWORKS and NETWORKS[recipe.network].scene_layer):
         raise MroiError(f"{recipe.name} has no network to train on; train with another --recipe")
     CHECKPOINTS.check_target(Path(output), overwrite=overwrite)
-    files = list_images(folder)
-    _classes([_class_of(file) for file in files], folder)
+    frames = list_frames(folder)
+    _classes([_class_of(frame) for frame in frames], folder)
     layer = layer or usual_layer
-    size = (recipe.crop_side,) * 2 if recipe.crop_side else recipe.image_size
-    network = NETWORKS[recipe.network].load(
-        weights, layers=(layer,), image_sizes=(size,), dtype=operand_dtype("auto")
-    )
+    size = recipe.input_sizes[0]
+    precision: Any = operand_dtype(
+        "auto"
+    ).name  # Never int8, whose rounding the classes would learn.
+    network = load_network(recipe.network, weights, (size,), precision, (layer,))
 
     random, vectors, names = np.random.RandomState(0), [], []
-    for ((file, picture),) in read_batches(
-        files, size, 1, on_unreadable=on_unreadable, progress=progress
+    for ((frame, picture),) in read_batches(
+        frames, size, 1, on_unreadable=on_unreadable, progress=progress
     ):
         varied = [_vary(picture.pixels_rgb, random) for _ in range(_VARIED_VIEWS)]
-        vectors.append(np.asarray(_vectors(network, np.stack([picture.pixels_rgb, *varied]))))
-        names.append(_class_of(file))
+        vectors.append(
+            np.asarray(_vectors(network, layer, np.stack([picture.pixels_rgb, *varied])))
+        )
+        names.append(_class_of(frame))
     images = _classes(names, folder)
     *arrays, accuracy = fit_kernel_machine(np.stack(vectors), np.searchsorted(list(images), names))
     classifier = SceneClassifier(
@@ -79,10 +84,12 @@ def train_scene_classifier(
     return Trained(classifier, images, accuracy)
 
 
-def _class_of(file: ImageFile) -> str:
-    parts = file.name.split("/")
+def _class_of(frame: Frame) -> str:
+    parts = frame.name.split("/")
     if len(parts) < 3:
-        raise MroiError(f"{file.path} is in no class; put each image in a folder named by class")
+        raise MroiError(
+            f"{frame.path or frame.name} is in no class; put each image in a folder named by class"
+        )
     return parts[1]
 
 
@@ -108,7 +115,6 @@ def _vary(pixels: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     return (255 * random.uniform(0.3, 1) * view ** random.uniform(0.7, 1.6)).astype(np.uint8)
 
 
-@jax.jit
-def _vectors(network: Network, frames: jax.Array) -> jax.Array:
-    (layer,) = network(frames.astype(np.float32)).values()
-    return scene_vectors(layer)
+@jax.jit(static_argnames="layer")
+def _vectors(network: Network, layer: str, frames: jax.Array) -> jax.Array:
+    return scene_vectors(network(frames.astype(np.float32))[layer])

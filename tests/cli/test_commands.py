@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mroi_jax import PlaceMap
-from tests.formats.photos import save_photo
+from tests.sources.photos import save_photo
 
 
 def test_build_add_info_query_and_eval(mroi, street, tmp_path):

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.formats.clips import FRAMES, write_clip
+from tests.sources.clips import FRAMES, write_clip
 
 
 def test_the_text_and_the_json_state_the_rule_and_the_definitions(mroi, day_map, street):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from mroi_jax.mapping import resident
 
 import mroi_jax as mroi
-from mroi_jax.mapping import resident
 from tests.mapping.test_ranking import RECIPE, near, random_features
 
 

@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
+from mroi_jax.mapping import resident
 
 import mroi_jax as mroi
 from mroi_jax.cli import devices
-from mroi_jax.formats.images import read_picture
-from mroi_jax.mapping import resident
+from mroi_jax.frames.images import read_picture
 
 SIZE = (131, 163)
 

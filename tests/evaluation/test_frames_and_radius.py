@@ -4,7 +4,7 @@ import pytest
 import mroi_jax as mroi
 from mroi_jax.evaluation.truth.frames import FrameTolerance, frame_numbers
 from mroi_jax.evaluation.truth.radius import Radius
-from mroi_jax.formats.positions import Geographic, Local, Utm
+from mroi_jax.frames.coordinates import Geographic, Local, Utm
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import mroi_jax as mroi
-from mroi_jax.formats.images import file_digest
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.images import file_digest
+from mroi_jax.sources.listing import list_frames
 from tests.damage import fuzz
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
@@ -26,7 +26,7 @@ def listed(folder, numbers):
     Path(folder).mkdir(exist_ok=True)
     for number in numbers:
         Path(folder, f"{number}.jpg").write_text(f"{folder} {number}")
-    return list_images(folder)
+    return list_frames(folder)
 
 
 def mapped(files, without=None):
@@ -220,7 +220,7 @@ def test_a_bitmap_is_not_about_two_traverses():
 
 
 def test_rtabmaps_own_bitmap(data):
-    walk = list_images(data / "rtabmap_loop" / "images")
+    walk = list_frames(data / "rtabmap_loop" / "images")
     truth = read(data / "rtabmap_loop" / "ground_truth.bmp", walk, walk)
     assert sum(truth.has_positive(x.name) for x in walk) == 44
 
@@ -270,5 +270,5 @@ def test_a_bitmap_of_another_size_is_refused():
 def test_a_damaged_file_gives_a_result_or_our_own_error(kind):
     path = save_bitmap(loops()) if kind == "bitmap" else WRITERS[kind]()
     places = mapped(listed("m", range(12)))
-    queries = list_images("m") if kind == "bitmap" else listed("q", range(3))
+    queries = list_frames("m") if kind == "bitmap" else listed("q", range(3))
     fuzz(path, lambda: read(path, queries, places))

@@ -2,13 +2,13 @@ import cv2
 import jax
 import numpy as np
 import pytest
+from mroi_jax.mapping import scoring, shelves
 
 import mroi_jax as mroi
 from experiments.random_caffe import encode
-from mroi_jax.extraction.boxes import grid_boxes
-from mroi_jax.extraction.features import landmarks_of
-from mroi_jax.formats.images import read_picture
-from mroi_jax.mapping import scoring, shelves
+from mroi_jax.frames.images import read_picture
+from mroi_jax.kernels.boxes import grid_boxes
+from mroi_jax.methods.features import landmarks_of
 from tests import twins
 from tests.caffe_nets import run, small_net
 

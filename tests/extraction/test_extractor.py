@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import mroi_jax as mroi
-from mroi_jax.formats.images import read_picture, resize_array
+from mroi_jax.frames.images import read_picture, resize_array
 from mroi_jax.pretrained.position_bias import load_position_bias
 from tests import twins
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mroi_jax as mroi
-from mroi_jax.formats.images import read_picture
+from mroi_jax.frames.images import read_picture
 from mroi_jax.kernels.bing import propose_boxes
 from tests import twins
 

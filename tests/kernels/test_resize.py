@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import mroi_jax as mroi
-from mroi_jax.formats.images import resize_array
+from mroi_jax.frames.images import resize_array
 from tests import twins
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping.layout import Header
+from mroi_jax.mapfile.header import Header
 
 
 @pytest.fixture(scope="session")

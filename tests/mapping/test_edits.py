@@ -12,16 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from mroi_jax.mapping import drafts, merging, processes, resident
+from mroi_jax.mapping.sharing import check_same_map
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping import drafts, merging, processes, resident
-from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.removing import remove
-from mroi_jax.mapping.rows import Entry
-from mroi_jax.mapping.sharing import check_same_map
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.database import create_database
+from mroi_jax.mapfile.entries import Entry
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.removing import remove
+from mroi_jax.mapfile.store import Store
 from mroi_jax.networks.precision import operand_dtype
 
 

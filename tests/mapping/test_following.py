@@ -5,13 +5,13 @@ import dataclasses
 
 import numpy as np
 import pytest
+from mroi_jax.mapping.answering import Answerer
 
 import mroi_jax as mroi
-from mroi_jax.mapping.answering import Answerer
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.route import Route
-from mroi_jax.mapping.route_filter import RouteFilter
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.route import Route
+from mroi_jax.mapfile.store import Store
+from mroi_jax.sequences.route_filter import RouteFilter
 from tests import twins
 
 PLACES = 300

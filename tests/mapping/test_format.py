@@ -13,10 +13,10 @@ import pytest
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.rows import place_checksum
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.database import create_database
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.places import place_checksum
+from mroi_jax.mapfile.store import Store
 
 RECKON = "; UPDATE places SET checksum = reckon(id, name, digest, traverse, frame, time, position)"
 

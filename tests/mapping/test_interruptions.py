@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from mroi_jax.mapping import database, drafts
 
 import mroi_jax as mroi
 from experiments import kills
 from mroi_jax import atomic
-from mroi_jax.mapping import database, drafts
-from mroi_jax.mapping.removing import remove
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.removing import remove
+from mroi_jax.mapfile.store import Store
 
 
 @pytest.mark.parametrize("command", kills.COMMANDS)

@@ -4,12 +4,12 @@ import contextlib
 
 import numpy as np
 import pytest
+from mroi_jax.mapping import shelves
 
 import mroi_jax as mroi
 from experiments import common, scale
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.kernels.halves import HalvedIndex
-from mroi_jax.mapping import shelves
 
 PLACES = 17_000  # Enough to load in two threads.
 

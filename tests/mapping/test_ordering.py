@@ -7,13 +7,13 @@ import string
 
 import numpy as np
 import pytest
+from mroi_jax.mapping import adding
 
 import mroi_jax as mroi
 from experiments import kills
-from mroi_jax.mapping import adding
-from mroi_jax.mapping.route import Route
-from mroi_jax.mapping.store import Store
-from mroi_jax.report.layout import in_route_order
+from mroi_jax.mapfile.route import Route
+from mroi_jax.mapfile.store import Store
+from mroi_jax.report.plan import in_route_order
 
 NAMES = {
     "no numbers": ["".join(x) for x in itertools.product(string.ascii_lowercase[:6], repeat=2)],

@@ -8,8 +8,8 @@ import pytest
 import mroi_jax as mroi
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.cli import main
-from mroi_jax.mapping.search import Search
 from mroi_jax.networks.scenes import gaussian_kernel
+from mroi_jax.search.index import Search
 from mroi_jax.training.kernel_machine import fit_kernel_machine
 from tests import twins
 

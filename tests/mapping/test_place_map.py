@@ -8,7 +8,7 @@ from PIL import Image
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import encode
-from mroi_jax.formats.images import read_picture, resize_array
+from mroi_jax.frames.images import read_picture, resize_array
 from tests.conftest import STREET_PLACES
 
 

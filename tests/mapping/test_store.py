@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 import mroi_jax as mroi
-from mroi_jax.mapping.database import create_database
-from mroi_jax.mapping.layout import Header
-from mroi_jax.mapping.shelves import CodeShelf, capacity_for
-from mroi_jax.mapping.store import Store
+from mroi_jax.mapfile.database import create_database
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.store import Store
+from mroi_jax.search.table import CodeShelf, capacity_for
 from tests import twins
 
 

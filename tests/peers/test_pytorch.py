@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import mroi_jax as mroi
-from mroi_jax.formats.images import read_picture
+from mroi_jax.frames.images import read_picture
 
 
 @pytest.mark.parametrize("size", [(154, 280), (224, 308), (518, 518)])

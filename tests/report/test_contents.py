@@ -6,9 +6,9 @@ import pytest
 
 import mroi_jax as mroi
 from mroi_jax.evaluation.truth.pairs import ListedPairs
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.report.layout import plan_of
+from mroi_jax.frames.frame import Frame
 from mroi_jax.report.pairs import choose_groups
+from mroi_jax.report.plan import plan_of
 from mroi_jax.report.run import Run
 from tests.report.pages import Page
 from tests.test_docs import run_examples
@@ -16,7 +16,7 @@ from tests.test_docs import run_examples
 
 def recorded(matches, places, truth=None):
     """A run whose queries are named by their numbers."""
-    queries = [ImageFile(Path("none"), str(n), n) for n in range(len(matches))]
+    queries = [Frame(Path("none"), str(n), n) for n in range(len(matches))]
     run = Run(queries, [mroi.Place(name, b"", frame=frame) for name, frame in places.items()])
     answers = list(run.record((str(n), found) for n, found in enumerate(matches)))
     if truth:

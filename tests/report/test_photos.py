@@ -3,11 +3,11 @@ import os
 from pathlib import Path
 
 import mroi_jax as mroi
-from mroi_jax.formats.image_file import digest_of
-from mroi_jax.formats.images import Picture, file_digest
-from mroi_jax.formats.sources import list_images
+from mroi_jax.frames.images import Picture, file_digest
+from mroi_jax.mapfile.places import digest_of
 from mroi_jax.report.photos import place_photos, query_photos
-from tests.formats.clips import number_shown, write_clip
+from mroi_jax.sources.listing import list_frames
+from tests.sources.clips import number_shown, write_clip
 
 
 def as_places(files):
@@ -15,13 +15,13 @@ def as_places(files):
 
 
 def test_a_moved_or_changed_image_is_not_shown(day_copy):
-    places = as_places(list_images(day_copy, prefix="monday")[:3])
+    places = as_places(list_frames(day_copy, prefix="monday")[:3])
     (day_copy / "0.jpg").replace(day_copy / "1.jpg")
     assert list(place_photos(places)) == ["monday/day/2.jpg"]
 
 
 def test_frames_of_a_video_are_shown_until_it_changes(tmp_path):
-    frames = list_images(write_clip(tmp_path / "clip.mp4"))
+    frames = list_frames(write_clip(tmp_path / "clip.mp4"))
     chosen = [frames[31], frames[7]]
     for photos in (place_photos(as_places(chosen)), query_photos(chosen)):
         assert [number_shown(Picture(x, b"", (0, 0))) for x in photos.values()] == [7, 31]

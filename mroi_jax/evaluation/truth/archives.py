@@ -12,7 +12,7 @@ from mroi_jax.evaluation.truth.indices import Images, Indexed, fit_both
 from mroi_jax.evaluation.truth.pairs import ListedPairs, check_pair_count
 from mroi_jax.evaluation.truth.radius import Radius
 from mroi_jax.evaluation.truth.reading import INDEX_ORDER, check_size, reading
-from mroi_jax.formats.positions import Local, Position, checked
+from mroi_jax.frames.coordinates import Local, Position, checked
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 

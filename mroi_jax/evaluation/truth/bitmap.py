@@ -11,8 +11,8 @@ from mroi_jax.evaluation.copies import names_by_digest
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
 from mroi_jax.evaluation.truth.indices import Images, evenly_spaced, left_out_of, numbers_of
 from mroi_jax.evaluation.truth.reading import reading
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.mapping.rows import Place
+from mroi_jax.frames.frame import Frame
+from mroi_jax.mapfile.places import Place
 
 MAX_FRAMES = 9_000
 
@@ -107,7 +107,7 @@ def _index_frames(
 
 def _check_same_walk(path: Path, shared: Images, places: Images) -> None:
     """Two traverses that both count from 0 would otherwise pass for one walk."""
-    files = [image for image in shared if isinstance(image, ImageFile)][:_FRAMES_COMPARED]
+    files = [image for image in shared if isinstance(image, Frame)][:_FRAMES_COMPARED]
     stored = {image.digest for image in places if isinstance(image, Place)}
     if files and stored and stored.isdisjoint(names_by_digest(files)):
         raise MroiError(

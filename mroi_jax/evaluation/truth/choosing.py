@@ -15,7 +15,7 @@ from mroi_jax.evaluation.truth.indices import Image, Images
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS, Radius
 from mroi_jax.evaluation.truth.table import read_pair_table
 from mroi_jax.evaluation.truth.vpr_bench import read_vpr_bench
-from mroi_jax.formats.positions import Position
+from mroi_jax.frames.coordinates import Position
 
 
 def choose_ground_truth(

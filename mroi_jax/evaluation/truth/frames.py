@@ -9,7 +9,7 @@ from operator import eq
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict
-from mroi_jax.formats.names import split_frame_name, traverse_of
+from mroi_jax.frames.names import split_frame_name, traverse_of
 
 _DIGITS = re.compile(r"[0-9]+")
 

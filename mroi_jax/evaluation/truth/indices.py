@@ -10,12 +10,11 @@ from pathlib import Path
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.frames import frame_numbers
-from mroi_jax.formats.image_file import ImageFile
-from mroi_jax.formats.names import traverse_of
-from mroi_jax.formats.sources import IMAGE_SUFFIXES, natural_key
-from mroi_jax.mapping.rows import Place
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.names import IMAGE_SUFFIXES, natural_key, traverse_of
+from mroi_jax.mapfile.places import Place
 
-Image = ImageFile | Place
+Image = Frame | Place
 Images = Sequence[Image]
 
 
@@ -84,7 +83,8 @@ def numbers_of(images: Images, left_out: Sequence[str] = ()) -> Mapping[str, int
         return {}
     with contextlib.suppress(MroiError):
         return frame_numbers([*(image.name for image in images), *left_out])
-    counted = {image.name: image.frame for image in images if image.frame is not None}
+    numbers = ((x.name, x.frame if isinstance(x, Place) else x.number) for x in images)
+    counted = {name: number for name, number in numbers if number is not None}
     return counted if len(counted) == len(images) else {}
 
 
@@ -97,22 +97,24 @@ def evenly_spaced(numbers: Iterable[int]) -> dict[int, int]:
 
 def left_out_of(images: Images) -> list[str] | None:
     """The images in the map's folders that are not in the map. None if a folder is gone."""
-    folders = collections.defaultdict(set)
+    traverses = collections.defaultdict(set)
     for image in images:
         if isinstance(image, Place):
-            folders[image.traverse, image.folder].add(image.name)
+            traverses[image.traverse, image.source.folders if image.source else image.folders].add(
+                image.name
+            )
     left_out: list[str] = []
-    for (traverse, folder), names in folders.items():
-        listed = {f"{traverse}/{file}" for file in _image_files(folder)}
+    for (traverse, folders), names in traverses.items():
+        listed = {f"{traverse}/{file}" for folder in folders for file in _image_files(folder)}
         if not names <= listed:
             return None
         left_out += listed - names
     return left_out
 
 
-def _image_files(folder: Path | None) -> list[str]:
+def _image_files(folder: Path) -> list[str]:
     try:
-        files = os.listdir(folder) if folder else []
+        files = os.listdir(folder)
     except OSError:
         return []
     return [x for x in files if Path(x).suffix.lower() in IMAGE_SUFFIXES and not x.startswith(".")]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
-from mroi_jax.formats.positions import Position, to_metres
+from mroi_jax.frames.coordinates import Position, to_metres
 
 DEFAULT_RADIUS = 25.0
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.truth.base import note_on
 from mroi_jax.evaluation.truth.pairs import ListedPairs
-from mroi_jax.formats.names import NameMatcher
-from mroi_jax.formats.tables import Table, read_table
+from mroi_jax.frames.names import NameMatcher
+from mroi_jax.positions.tables import Table, read_table
 
 _SPELLINGS = {
     column: [

@@ -17,7 +17,7 @@ from mroi_jax.evaluation.truth.indices import (
 from mroi_jax.evaluation.truth.pairs import ListedPairs, check_pair_count
 from mroi_jax.evaluation.truth.reading import INDEX_ORDER, check_size, reading
 from mroi_jax.evaluation.truth.unpickling import read_cells
-from mroi_jax.formats.names import traverse_of
+from mroi_jax.frames.names import traverse_of
 
 MAX_BYTES = 64 * 2**20
 

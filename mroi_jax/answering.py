@@ -1,0 +1,73 @@
+"""Answers a stream of described frames: each alone, or along their traverses."""
+
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from tqdm import tqdm
+
+from mroi_jax.distributed import DIFFERENT_WORK, Job
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.describing import Described, one_by_one
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.names import traverse_of
+from mroi_jax.mapfile.store import Store
+from mroi_jax.results.matches import Answer
+from mroi_jax.search.index import Index
+from mroi_jax.search.table import padded
+from mroi_jax.sequences.localizer import answer_in_sequence
+
+_PLACES_SAMPLED = 64
+
+
+def answer_batches(
+    index: Index,
+    batches: Iterable[Described],
+    top_k: int,
+    false_accepts: float,
+    *,
+    sequence: bool = False,
+) -> Iterator[Answer]:
+    if sequence or index.recipe.method.ranks_sequences:
+        for _, run in itertools.groupby(one_by_one(batches), lambda pair: _route_of(pair[0])):
+            named, described = itertools.tee(run)
+            queries = (query for _, query in described)
+            answers = answer_in_sequence(index, queries, top_k, false_accepts)
+            yield from zip((frame.name for frame, _ in named), answers, strict=True)
+    else:
+        for batch in batches:
+            found = index.answer(batch.features, top_k, false_accepts, real=len(batch.frames))
+            yield from zip((frame.name for frame in batch.frames), found, strict=True)
+
+
+def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
+    """A map's own places as queries, from their stored codes."""
+    length, removals = store.method.batch_size(), store.removals()
+    frames = [Frame(x.name, "", number=x.frame, folder=x.folder) for x in store.places()]
+    starts = range(0, len(frames), length)
+    for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
+        batch = frames[start : start + length]
+        features = store.features(padded(start + np.arange(len(batch)), length))
+        if store.removals() != removals:
+            raise MroiError(f"{store.path} lost places while they were the queries; ask again")
+        yield Described(batch, features)
+
+
+def require_same_map(job: Job, store: Store) -> None:
+    """Refuses a job in which a process has a stale copy of the map, or another map."""
+
+    def sample() -> str:
+        count = store.count()
+        labels = store.labels(range(count - 1, -1, -max(count // _PLACES_SAMPLED, 1)))
+        facts = count, [(label.name, label.position) for label in labels]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    while job.has_several_processes and not job.all_agree(ours := sample()):
+        if job.minimum(ours == sample()):  # Else a write came between the processes' reads.
+            raise MroiError(DIFFERENT_WORK)
+
+
+def _route_of(frame: Frame) -> object:
+    """Equal for the frames of one route. An image that has no order is a route by itself."""
+    return frame.name if frame.number is None else (frame.folder, traverse_of(frame.name))

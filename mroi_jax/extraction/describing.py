@@ -1,0 +1,141 @@
+"""Runs frames through an extractor, for adding and for querying alike."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from mroi_jax.distributed import Job
+from mroi_jax.errors import UnreadableImageError
+from mroi_jax.extraction.batching import encode, full_batch, joined
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
+from mroi_jax.frames.frame import AnyImage, Frame
+from mroi_jax.frames.images import read_picture, resize_array
+from mroi_jax.methods.features import Features
+from mroi_jax.sources.reading import OnUnreadable, raise_error, read_batches
+
+_BATCHES_A_TURN = 8
+_ALONE = Job()
+
+
+class Described(NamedTuple):
+    """A batch of frames with their features. Rows of padding may follow those of the frames.
+
+    Attributes:
+        digests: Of the images as they were read.
+        times: From their EXIF, where they have one.
+    """
+
+    frames: Sequence[Frame]
+    features: Features
+    digests: Sequence[bytes] = ()
+    times: Sequence[str | None] = ()
+
+
+def describe_image(extractor: Extractor, image: AnyImage, channel_order: ChannelOrder) -> Features:
+    """An array, a PIL image or a path, as a batch of one."""
+    size_for = extractor.recipe.size_for
+    if isinstance(image, str | os.PathLike):
+        pixels = read_picture(Path(image), size_for).pixels_rgb
+    else:
+        pixels = to_rgb(resize_array(image, size_for), channel_order)
+    return encode(extractor, [pixels], alone=True)
+
+
+def describe_frames(
+    extractor: Extractor,
+    frames: Sequence[Frame],
+    job: Job = _ALONE,
+    *,
+    on_unreadable: OnUnreadable | None = None,
+    progress: bool = False,
+) -> Iterator[Described]:
+    """Yields the frames in order. Each process of a job reads a share, and gets all features."""
+    if job.has_several_processes:
+        yield from _in_turns(job, extractor, frames, on_unreadable or raise_error, progress)
+        return
+    size_for, length = extractor.recipe.size_for, full_batch(extractor)
+    for batch in read_batches(
+        frames, size_for, length, on_unreadable=on_unreadable, progress=progress
+    ):
+        read, pictures = zip(*batch, strict=True)
+        features = encode(extractor, [x.pixels_rgb for x in pictures], alone=len(frames) == 1)
+        yield Described(read, features, [x.digest for x in pictures], [x.time for x in pictures])
+
+
+def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[Frame, Features]]:
+    """Each frame with its features, as a batch of one."""
+    for batch in batches:
+        on_host = jax.device_get(batch.features)
+        yield from ((frame, on_host[row : row + 1]) for row, frame in enumerate(batch.frames))
+
+
+def on_devices(extractor: Extractor, job: Job) -> tuple[Extractor, Job]:
+    """The extractor on this process's share of the job's devices. If it names none, its own."""
+    if job.mesh is None:
+        return extractor, Job(extractor.mesh)
+    return extractor.on(job.mesh.local_devices), job
+
+
+def require_same_work(
+    job: Job, extractor: Extractor, frames: Sequence[Frame], more: object = None
+) -> None:
+    """Refuses a job whose processes were given different work. `more` is compared by its `repr`."""
+    if job.has_several_processes:
+        settings = (extractor.recipe, extractor.network.digest, extractor.drawn_digest())
+        work = repr((settings, [frame.name for frame in frames], more))
+        job.require_same(hashlib.sha256(work.encode()).hexdigest())
+
+
+def _in_turns(
+    job: Job,
+    extractor: Extractor,
+    frames: Sequence[Frame],
+    on_unreadable: OnUnreadable,
+    progress: bool,
+) -> Iterator[Described]:
+    length, processes = extractor.recipe.method.batch_size(), job.processes
+    rows_each = _BATCHES_A_TURN * length
+    starts = range(0, len(frames), rows_each * len(processes))
+    for start in tqdm(starts, unit=" turns", disable=not progress or not job.leads):
+        turn = frames[start : start + rows_each * len(processes)]
+        share = -(-len(turn) // len(processes))
+        first = share * processes.index(jax.process_index())
+        facts, features = _describe_share(extractor, turn[first : first + share], rows_each)
+        everyones = job.gather(facts)
+        features = jax.tree.map(np.concatenate, job.gather_arrays(features))
+        for message in dict.fromkeys(x for told in everyones for x in told["errors"]):
+            on_unreadable(UnreadableImageError(message))
+        read = [
+            (process * rows_each + row, turn[process * share + index], bytes.fromhex(digest), time)
+            for process, told in enumerate(everyones)
+            for row, (index, digest, time) in enumerate(told["read"])
+        ]
+        for at in range(0, len(read), length):
+            rows, some, digests, times = zip(*read[at : at + length], strict=True)
+            yield Described(some, features[np.resize(rows, length)], digests, times)
+
+
+def _describe_share(
+    extractor: Extractor, frames: Sequence[Frame], rows: int
+) -> tuple[dict[str, Any], Features]:
+    """What the other processes must be told, and the features padded to `rows`."""
+    errors: list[UnreadableImageError] = []
+    batches = list(describe_frames(extractor, frames, on_unreadable=errors.append))
+    indices = {frame: index for index, frame in enumerate(frames)}
+    read = itertools.chain.from_iterable(
+        zip(batch.frames, batch.digests, batch.times, strict=True) for batch in batches
+    )
+    facts = {
+        "errors": list(map(str, errors)),
+        "read": [(indices[frame], digest.hex(), time) for frame, digest, time in read],
+    }
+    blank = np.zeros((*extractor.recipe.image_size, 3), np.uint8)
+    features = joined([batch.features for batch in batches] or [encode(extractor, [blank])])
+    return facts, features[np.arange(rows) % features.images]

@@ -1,1 +1,0 @@
-"""The files that users hand in and get back."""

@@ -1,0 +1,59 @@
+"""What a user can say about a source, beyond its path."""
+
+import dataclasses
+import datetime
+import math
+import os
+
+from mroi_jax.errors import MroiError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """Where positions and times come from, and which frames of each traverse to keep.
+
+    Attributes:
+        positions: A table, a GPX track, or KITTI or TUM poses. It replaces EXIF and @utm@ names.
+        clock_offset: Seconds to add to the camera's clock to get the track's.
+        start_time: When the first frame was taken, in place of what the files say.
+        time_zone: The zone of times that carry none, such as "+02:00" or "Europe/Berlin".
+        read_exif: False lists images without opening them, unless another option needs EXIF.
+        first_frame: Drops the frames with a lower number.
+        last_frame: Drops the frames with a higher number.
+        every_nth: Keeps the first of every n frames.
+        every_seconds: Keeps the first frame of each interval of this length.
+        every_metres: Keeps a frame once it is this far from the last one kept.
+        sample: Keeps at most this many frames, evenly spaced.
+    """
+
+    positions: str | os.PathLike[str] | None = None
+    clock_offset: float = 0.0
+    start_time: str | datetime.datetime | None = None
+    time_zone: str | None = None
+    read_exif: bool = True
+    first_frame: int | None = None
+    last_frame: int | None = None
+    every_nth: int | None = None
+    every_seconds: float | None = None
+    every_metres: float | None = None
+    sample: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("every_nth", "every_seconds", "every_metres", "sample"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise MroiError(f"--{name} is {value}; give a number above 0")
+        if not math.isfinite(self.clock_offset):
+            raise MroiError(f"--clock_offset is {self.clock_offset}; give a number of seconds")
+        if self.clock_offset and self.positions is None:
+            raise MroiError("--clock_offset shifts the frames along a track; add --positions")
+
+    @property
+    def needs_exif(self) -> bool:
+        needs = (self.positions, self.start_time, self.every_seconds, self.every_metres)
+        return self.read_exif or any(needs)
+
+    @property
+    def needs_all_frames(self) -> bool:
+        """Whether any option places or thins frames, which takes a whole traverse at once."""
+        return self != SourceOptions(read_exif=self.read_exif)

@@ -1,1 +1,0 @@
-"""The map file, its index on the device, and localization."""

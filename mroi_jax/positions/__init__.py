@@ -1,0 +1,1 @@
+"""Gives frames their times and positions, from tables, tracks and clocks."""

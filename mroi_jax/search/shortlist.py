@@ -1,0 +1,92 @@
+"""Picks the places whose landmarks are matched, by their global codes."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int32, UInt32
+
+from mroi_jax.errors import MroiError
+from mroi_jax.kernels.halves import CodeIndex
+from mroi_jax.kernels.hamming import hamming_distances
+from mroi_jax.kernels.hashing import WORD_BITS
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.kernels.top_k import largest_by_column
+from mroi_jax.methods.method import Method
+
+_POOL = 8  # Times the shortlist: how far down a distinct place is looked for.
+_WORDS_TO_TELL_REPEATS = 40
+
+
+class Shortlist(NamedTuple):
+    """Each query's candidates. Past the last, the id is -1 and the closeness -inf.
+
+    Attributes:
+        closeness: Minus the Hamming distance, or the score for a method that searches linearly.
+        is_distinct: False for a near copy of a closer candidate. The others show the background.
+    """
+
+    place_ids: Int32[Array | np.ndarray, "batch ranks"]
+    closeness: Float[Array | np.ndarray, "batch ranks"]
+    is_distinct: Bool[Array | np.ndarray, "batch ranks"]
+
+
+def shortlist_length(method: Method, top_k: int = 1) -> int:
+    """The method's own, doubled until it holds the `top_k` nearest, so that few lengths compile."""
+    if top_k < 1:
+        raise MroiError(f"top_k must be at least 1, not {top_k}")
+    own = method.candidate_count
+    return own << (int(top_k - 1 + own // 3) // own).bit_length()
+
+
+@functools.partial(jax.jit, static_argnames=("method", "length"))
+def shortlist_by_code(
+    method: Method, index: CodeIndex, codes: UInt32[Array, "batch words"], length: int
+) -> Shortlist:
+    """The nearest places, except that the last third of the method's shortlist takes no repeats.
+
+    A stop or a dense video would otherwise fill it with one place, which would hide both the other
+    places and what a wrong one scores.
+    """
+    own = shortlist_length(method)
+    pool, head = _POOL * own, own - own // 3
+    distances, place_ids = index.search(codes, max(pool, length))
+    exists = place_ids != NO_PLACE
+    stride = max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
+    sampled = index.codes_at(place_ids[:, :pool])[..., ::stride]
+    is_distinct = jax.lax.map(functools.partial(_is_distinct, method), sampled)
+    is_distinct = jnp.pad(is_distinct, ((0, 0), (0, place_ids.shape[1] - pool))) & exists
+
+    is_early = jnp.arange(place_ids.shape[1])[None] < head
+    is_promoted = is_distinct & ((is_distinct & ~is_early).cumsum(axis=1) <= own - head)
+    order = jnp.argsort(~(is_early | is_promoted), axis=1, stable=True)[:, :length]
+    closeness = jnp.where(exists, -distances, -jnp.inf)
+    return Shortlist(
+        *(jnp.take_along_axis(x, order, 1) for x in (place_ids, closeness, is_distinct))
+    )
+
+
+def _is_distinct(method: Method, codes: UInt32[Array, "pool words"]) -> Bool[Array, " pool"]:
+    is_near = hamming_distances(codes, codes) < method.repeat_share * codes.shape[1] * WORD_BITS
+    return ~jnp.triu(is_near, 1).any(axis=0)
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def shortlist_by_score(scores: Float[Array, "batch places"], length: int) -> Shortlist:
+    """The best of a linear search. Spare columns must hold -inf."""
+    best, place_ids = largest_by_column(scores.T, length)
+    exists = best > -jnp.inf
+    return Shortlist(jnp.where(exists, place_ids, NO_PLACE), best, exists)
+
+
+def merged_shortlist(shortlists: Sequence[Shortlist], length: int) -> Shortlist:
+    """The nearest of one query's shortlists from several tables, which may share places."""
+    place_ids, closeness, is_distinct = (np.hstack(x)[0] for x in zip(*shortlists, strict=True))
+    order = np.lexsort((place_ids, -closeness))
+    again = order[1:][np.diff(place_ids[order]) == 0]
+    place_ids[again], closeness[again], is_distinct[again] = NO_PLACE, -np.inf, False
+    best = np.lexsort((place_ids, -closeness))[None, :length]
+    return Shortlist(place_ids[best], closeness[best], is_distinct[best])

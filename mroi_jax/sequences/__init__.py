@@ -1,0 +1,1 @@
+"""Answers that draw on neighbouring frames: following a route, and finding loops."""

@@ -1,0 +1,93 @@
+"""Follows a camera along a map, frame by frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.mapfile.route import Route
+from mroi_jax.methods.features import Features
+from mroi_jax.results.matches import Match
+from mroi_jax.search.acceptance import Ranked
+from mroi_jax.search.index import Index
+from mroi_jax.search.shortlist import shortlist_length
+from mroi_jax.sequences.novelty import Novelty
+from mroi_jax.sequences.route_filter import RouteFilter
+
+# Added to the log10 of the odds, this gives a confidence: few new places reach odds of 20 to 1.
+_ODDS_TO_CONFIDENCE = 0.7
+_TIE = 0.1  # Confidences closer than this do not choose between two places,
+_LAG = 6  # if those are further apart than the filter may lag.
+
+
+class Evidence(NamedTuple):
+    """A frame's candidates, by falling score.
+
+    Attributes:
+        alone: Each one's confidence from this frame.
+        belief: The log10 of its probability, given the frames before too.
+        together: The confidence that follows from all of them.
+        own_best: The index of the answer that the frame would get by itself.
+    """
+
+    place_ids: np.ndarray
+    scores: np.ndarray
+    alone: np.ndarray
+    belief: np.ndarray
+    together: np.ndarray
+    own_best: int
+
+    def ranked(self, key: np.ndarray, confidence: np.ndarray) -> Ranked:
+        order = np.argsort(-key, kind="stable")[None]
+        # A blank frame shows nothing, however well it is placed.
+        confidence = np.where(self.scores > 0, confidence, self.alone)
+        return Ranked(self.place_ids[order], self.scores[order], confidence[order])
+
+
+class Follower:
+    """Scores each frame against its shortlist and the places where the camera is expected."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._start()
+
+    def answer(self, query: Features, top_k: int, false_accepts: float) -> list[Match]:
+        """Takes the camera's next frame. A removal from the map makes it start afresh."""
+        index = self._index
+        shortlist_length(index.recipe.method, top_k)  # Refuses a top_k under 1.
+
+        def follow() -> list[Match]:
+            if self._removals != index.removals:
+                self._start()
+            route = index.route()
+            if not index.job.minimum(len(route)):
+                return []
+            return index.matches(self._rank(route, query), top_k, false_accepts)[0]
+
+        return index.retry_on_removal(follow)
+
+    def observe(self, route: Route, query: Features, novelty: float) -> Evidence:
+        ranking, is_shortlisted = self._index.rank_with(query, self._filter.expected(route))
+        found = np.asarray(ranking.place_ids[0])
+        kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
+        place_ids, scores, alone = (np.asarray(field[0])[kept] for field in ranking)
+        is_blank = scores.max() <= 0
+        belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
+        own_best = int(is_shortlisted[kept].argmax())
+        return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE, own_best)
+
+    def _rank(self, route: Route, query: Features) -> Ranked:
+        """The frame's own best place stands, unless the sequence is much the surer.
+
+        Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
+        """
+        evidence = self.observe(route, query, self.novelty(query))
+        best, stops = evidence.alone[evidence.own_best], route.stops[evidence.place_ids]
+        gaps = abs(stops - stops[evidence.own_best])
+        is_favoured = (gaps == 0) | ((evidence.alone > best - _TIE) & (gaps > _LAG))
+        key = evidence.belief + is_favoured * 0.75 * max(best + 1.5, 0)
+        return evidence.ranked(key, np.maximum(evidence.alone, evidence.together))
+
+    def _start(self) -> None:
+        self._removals, self._filter = self._index.removals, RouteFilter()
+        self.novelty = Novelty(self._index.recipe.method.repeat_share)

@@ -1,0 +1,116 @@
+"""Places the frames of a moving camera, each with the help of its neighbours."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.describing import describe_image
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.frames.frame import AnyImage
+from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.mapfile.route import Route
+from mroi_jax.methods.calibration import Calibration, confidence_for_rate
+from mroi_jax.methods.features import Features
+from mroi_jax.results.matches import Match
+from mroi_jax.search.acceptance import Ranked
+from mroi_jax.search.index import Index
+from mroi_jax.search.shortlist import shortlist_length
+from mroi_jax.search.table import capacity_for, padded
+from mroi_jax.sequences.following import Follower
+
+
+class SequenceLocalizer:
+    """Get one from `PlaceMap.sequence`, one for each camera. Its work a frame is constant."""
+
+    def __init__(self, extractor: Extractor, index: Index, false_accepts: float) -> None:
+        confidence_for_rate(false_accepts)  # Refuses a rate that is none.
+        require_route(index)
+        self._extractor, self._index, self._false_accepts = extractor, index, false_accepts
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the frames so far."""
+        self._follower = Follower(self._index)
+
+    def localize(
+        self, image_rgb: AnyImage, top_k: int = 1, *, channel_order: ChannelOrder = "rgb"
+    ) -> list[Match]:
+        """Takes the next frame, and returns its likeliest places."""
+        query = describe_image(self._extractor, image_rgb, channel_order)
+        return self._follower.answer(query, top_k, self._false_accepts)
+
+
+def require_route(index: Index) -> None:
+    """Refuses a map that the route filter cannot follow."""
+    if index.recipe.method.ranks_sequences:
+        raise MroiError(
+            f"{index.recipe.name} has sequences of its own, in `query`; leave out --sequence"
+        )
+    route = index.retry_on_removal(index.route)
+    if len(route) < 2 or route.traverses[-1] == len(route):
+        raise MroiError(
+            "a sequence needs a map of frames in order; build it from a video or a folder "
+            "without @utm@ names, or leave out --sequence"
+        )
+
+
+def answer_in_sequence(
+    index: Index, queries: Iterable[Features], top_k: int, false_accepts: float
+) -> Iterator[list[Match]]:
+    """For the frames of one traverse: by the method's own sequences, or else the route filter."""
+    if index.recipe.method.ranks_sequences:
+        return _by_the_method(index, queries, top_k, false_accepts)
+    follower = Follower(index)
+    return (follower.answer(query, top_k, false_accepts) for query in queries)
+
+
+def ranked_sequence(
+    recipe: Recipe, route: Route, frame_scores: Iterable[np.ndarray], length: int
+) -> Iterator[Ranked]:
+    """Runs a method's `rank_sequence` on each frame's scores by place id."""
+    capacity = capacity_for(len(route))
+    place_ids, traverses = jax.device_put(
+        [padded(x, capacity) for x in (route.place_ids, route.traverses)]
+    )
+    spare = np.full(capacity - len(route), -np.inf, np.float32)
+    along_route = (np.append(scores[route.place_ids], spare) for scores in frame_scores)
+    for found in recipe.method.rank_sequence(along_route, traverses, length):
+        yield jax.device_get(_as_ranked(recipe.calibration, place_ids, *found))
+
+
+def _by_the_method(
+    index: Index, queries: Iterable[Features], top_k: int, false_accepts: float
+) -> Iterator[list[Match]]:
+    """After a removal, it starts again from the first frame that has no answer yet."""
+    while True:
+        removals, route = index.retry_on_removal(lambda: (index.removals, index.route()))
+        ahead, queries = itertools.tee(queries)
+        length = shortlist_length(index.recipe.method, min(top_k, max(len(route), 1)))
+        frame_scores = map(index.all_scores, ahead, itertools.repeat(len(route)))
+        for ranked in ranked_sequence(index.recipe, route, frame_scores, length):
+            (matches,) = index.matches(ranked, top_k, false_accepts)
+            if not index.ids_still_hold(removals):
+                break
+            next(queries)
+            yield matches
+        else:
+            return
+
+
+@jax.jit(static_argnames="calibration")
+def _as_ranked(
+    calibration: Calibration,
+    place_ids: jax.Array,
+    stops: jax.Array,
+    scores: jax.Array,
+    evidence: jax.Array,
+) -> Ranked:
+    exists = scores > -jnp.inf
+    confidence = calibration.confidence(evidence, background=jnp.zeros(()))
+    found = jnp.where(exists, place_ids[stops], NO_PLACE)
+    return Ranked(found[None], jnp.where(exists, scores, 0)[None], confidence[None])

@@ -1,0 +1,165 @@
+"""Finds the moments at which a camera comes back to where it has been."""
+
+import bisect
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jax.typing import ArrayLike
+from PIL import Image
+
+from mroi_jax.errors import MroiError
+from mroi_jax.extraction.batching import as_stored, full_batch
+from mroi_jax.extraction.describing import describe_frames, describe_image, one_by_one
+from mroi_jax.extraction.extractor import ChannelOrder, Extractor
+from mroi_jax.extraction.loading import load_extractor
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.frames.coordinates import Position
+from mroi_jax.frames.frame import require_one_route
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.mapfile.header import Header
+from mroi_jax.mapfile.places import Place
+from mroi_jax.mapfile.route import Route
+from mroi_jax.mapfile.store import Store, StoreOwner
+from mroi_jax.methods.calibration import FALSE_ACCEPTS, confidence_for_rate
+from mroi_jax.methods.features import Features
+from mroi_jax.results.matches import Answer, Match
+from mroi_jax.search.index import Index
+from mroi_jax.sequences.following import Follower
+from mroi_jax.sources.listing import Sources, frame_groups, open_sources
+from mroi_jax.sources.reading import OnUnreadable
+
+EXCLUDE_RECENT = 30
+
+_NO_DIGEST = bytes(32)
+_CONFIDENCE_REGAINED = 1.0  # Few lookalikes outlast the higher background of `_for_one_walk`.
+_FRAMES_BETWEEN = 16
+# A loop's confidence is at most 2 where the frames between score this share of what it does.
+_SHARE_WHEN_AWAY = 2 / 3
+
+
+class LoopDetector(StoreOwner):
+    """Takes a camera's frames in order, and says which of them close a loop. Close it after use.
+
+    A loop needs the support of the frames before it, and the view must have changed in between.
+
+    Args:
+        extractor: By default, that of the default recipe.
+        exclude_recent: How many of the latest frames a loop cannot lead to.
+        false_accepts: The share of frames in new places that may pass for loops.
+    """
+
+    def __init__(
+        self,
+        extractor: Extractor | None = None,
+        *,
+        exclude_recent: int = EXCLUDE_RECENT,
+        false_accepts: float = FALSE_ACCEPTS,
+    ) -> None:
+        if exclude_recent < 0:
+            raise MroiError(f"exclude_recent is {exclude_recent}; give 0 or more frames")
+        confidence_for_rate(false_accepts)  # Refuses a rate that is none.
+        self._false_accepts, self._recent = false_accepts, exclude_recent
+        self.extractor = extractor or load_extractor()
+        if (recipe := self.extractor.recipe).method.ranks_sequences:
+            raise MroiError(
+                f"{recipe.name} waits for later frames; find loops with another --recipe"
+            )
+        header = Header.of(self.extractor)
+        self._store = Store.temporary(
+            dataclasses.replace(header, recipe=_for_one_walk(header.recipe))
+        )
+        self._index = Index(self._store, hidden=exclude_recent)
+        self._follower = Follower(self._index)
+        self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
+
+    def add(
+        self,
+        image_rgb: ArrayLike | Image.Image,
+        name: str | None = None,
+        *,
+        position: Position | None = None,
+        channel_order: ChannelOrder = "rgb",
+    ) -> Match | None:
+        """Returns the earlier frame that this one comes back to, or None.
+
+        A frame's name is its number from 0, unless one is given.
+        """
+        query = describe_image(self.extractor, image_rgb, channel_order)
+        matches = self.add_features(query, str(len(self) if name is None else name), position)
+        return next((match for match in matches if match.accepted), None)
+
+    def run(
+        self,
+        source: Sources,
+        *,
+        on_unreadable: OnUnreadable | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Iterator[Answer]:
+        """Adds a video, a folder or frames. Yields each one's best earlier one, accepted or not."""
+        extractor, size_for = self.extractor, self.extractor.recipe.size_for
+        frames = open_sources(source, "", SourceOptions(**options), size_for)
+        if isinstance(frames, list):
+            require_one_route(frames, "a search for loops")
+        batches = (
+            batch
+            for group in frame_groups(frames, full_batch(extractor), size_for)
+            for batch in describe_frames(
+                extractor, group, on_unreadable=on_unreadable, progress=progress
+            )
+        )
+        return (
+            (frame.name, self.add_features(query, frame.name, frame.position))
+            for frame, query in one_by_one(batches)
+        )
+
+    def add_features(
+        self, query: Features, name: str, position: Position | None = None
+    ) -> list[Match]:
+        """Adds one frame by its features, as a batch of one. Returns its best earlier frame."""
+        query = as_stored(self.extractor.recipe, query)
+        place = Place(name, _NO_DIGEST, position=position)
+        if self._store.digests([place.name]):
+            raise MroiError(f"two frames are named {place.name}; give each its own name")
+        self._store.check_coordinates([place.position])
+        frames, novelty = len(self), self._follower.novelty(query)
+        matches: list[Match] = []
+        if frames > self._recent:
+            evidence = self._follower.observe(
+                Route.of_one_walk(frames - self._recent), query, novelty
+            )
+            ranked = evidence.ranked(evidence.belief, evidence.together + _CONFIDENCE_REGAINED)
+            best_id, best_score = int(ranked.place_ids[0, 0]), float(ranked.scores[0, 0])
+            away = self._confidence_away(query, best_id, best_score)
+            ranked = ranked._replace(confidence=np.minimum(ranked.confidence, away))
+            (matches,) = self._index.matches(ranked, 1, self._false_accepts)
+        self._store.append([place], query)
+        self._progress.append(sum(self._progress[-1:]) + novelty**2)
+        return matches
+
+    def _confidence_away(self, query: Features, start: int, score: float) -> float:
+        """How sure it is that the camera has been elsewhere since the frame `start`.
+
+        One that stands, or drives down a straight road, sees the same view but closes no loop.
+        """
+        # Spaced by progress and not by time, so that a long wait does not hide the rest.
+        marks = np.linspace(self._progress[start], self._progress[-1], _FRAMES_BETWEEN + 1)[1:]
+        between = np.unique([bisect.bisect_left(self._progress, mark) for mark in marks])
+        scores = self._index.scores_of(query, between)
+        if score <= 0 or not (scores > 0).any():  # A blank frame shows neither.
+            return 0
+        calibration = self.extractor.recipe.calibration
+        levels = np.array([score, np.quantile(scores[scores > 0], 0.25)]) - calibration.floor
+        here, away = levels.clip(min=1e-3)
+        return 2 + float(np.log(_SHARE_WHEN_AWAY * here / away)) / calibration.spread
+
+
+def _for_one_walk(recipe: Recipe) -> Recipe:
+    """Assumes a higher background: in one light and one camera, lookalikes score well for long."""
+    old = recipe.calibration
+    floor = (old.floor + old.prior) / 2
+    threshold = old.threshold * (floor / old.floor) ** old.exponent
+    new = dataclasses.replace(old, floor=floor, threshold=threshold)
+    return dataclasses.replace(recipe, calibration=new)

@@ -1,0 +1,101 @@
+"""Lists image files as frames: one file, or the files of a folder in natural order."""
+
+import collections
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from mroi_jax.errors import MroiError
+from mroi_jax.frames.coordinates import checked
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import read_tags
+from mroi_jax.frames.names import IMAGE_SUFFIXES, joined_name, natural_key, utm_position
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.positions.clocks import with_stamp
+
+# Hidden by Windows, Linux and Synology's drives, though their names start with no dot.
+_SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
+# Seconds with a fraction, or a count from 1970 in seconds or a thousandth part of them.
+_STAMP_NAME = re.compile(r"([0-9]{1,10}\.[0-9]+|1[0-9]{9}(?:[0-9]{3}){0,3})\.\w+")
+
+
+def list_image(path: Path, name: str, options: SourceOptions) -> list[Frame]:
+    """An image that was named alone, and so has no number."""
+    return [_frame(path, name, None, path.parent, options)]
+
+
+def list_folder(folder: Path, files: list[Path], name: str, options: SourceOptions) -> list[Frame]:
+    """The images among a folder's files."""
+    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    return [
+        _frame(image, joined_name(name, image.name), number, folder, options)
+        for image, number in zip(images, _numbers(images), strict=True)
+    ]
+
+
+def walk(root: Path) -> list[tuple[Path, list[Path]]]:
+    """Each folder once, in natural order, with the files directly in it."""
+    found = []
+    # A link to a folder above the root leads back to it, by way of files that nobody asked for.
+    seen = set(root.resolve().parents)
+    waiting = collections.deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in seen:
+            continue
+        seen.add(real)
+        files = []
+        for entry in _visible_entries(folder):
+            # Links wait until last, so that a folder keeps its own name. One may point to itself.
+            if entry.is_symlink() and os.path.isdir(entry):
+                waiting.append(folder / entry.name)
+            elif entry.is_dir(follow_symlinks=False):
+                waiting.appendleft(folder / entry.name)
+            else:
+                files.append(folder / entry.name)
+        found.append((folder, files))
+    return sorted(found, key=lambda pair: [natural_key(part) for part in pair[0].parts])
+
+
+def _frame(
+    path: Path, name: str, number: int | None, folder: Path, options: SourceOptions
+) -> Frame:
+    """With the time and the position that its file name or its EXIF gives."""
+    if position := utm_position(path.name):
+        # Such names sort by easting, which is no route. Their data sets are huge, and have no EXIF.
+        return Frame(name, path, position=position, folder=folder)
+    frame = Frame(name, path, number=number, folder=folder)
+    if options.needs_exif:
+        fix, time = read_tags(path)
+        if fix and options.positions is None:
+            position = checked(fix, f"the EXIF of {path}")
+        if position or time:
+            frame = dataclasses.replace(frame, position=position, time=time)
+    stamp = _STAMP_NAME.fullmatch(path.name)
+    return with_stamp(frame, float(stamp[1])) if stamp else frame
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = [x for x in listing if x.name[0] != "." and x.name not in _SYSTEM_FOLDERS]
+    except OSError as error:
+        raise MroiError(
+            f"cannot list {folder} ({error.strerror}); make it readable, or move it away"
+        ) from error
+    # By the names that a map will hold, whose route then has the same order.
+    return sorted(entries, key=lambda entry: natural_key(joined_name(entry.name)))
+
+
+def _numbers(images: list[Path]) -> Iterable[int]:
+    """The last number in each name if those rise, and else a count from 0.
+
+    Unlike a count, those numbers stay true when images are later added to the folder or deleted.
+    """
+    found = [re.findall(r"[0-9]+", image.stem) for image in images]
+    numbers = [int(digits[-1]) for digits in found if digits]
+    rise = all(first < second for first, second in itertools.pairwise([*numbers, 2**62]))
+    return numbers if rise and len(numbers) == len(images) else range(len(images))

@@ -1,0 +1,122 @@
+"""Turns whatever a user names as sources into frames: listed, placed and thinned."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mroi_jax.errors import MroiError
+from mroi_jax.frames.decoding import FORMAT_NAMES
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import Target
+from mroi_jax.frames.names import VIDEO_SUFFIXES, joined_name
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.positions.placing import place_frames
+from mroi_jax.sources.folders import list_folder, list_image, walk
+from mroi_jax.sources.streams import Intake, in_groups, spooled
+from mroi_jax.sources.thinning import thin
+from mroi_jax.sources.videos import list_video
+
+Source = str | os.PathLike[str]
+Sources = Source | Frame | Iterable[Source] | Iterable[Frame]
+
+# For each kind of file that holds many frames: what lists them, given its path and its name.
+RECORDINGS: dict[str, Callable[[Path, str, SourceOptions], list[Frame]]] = dict.fromkeys(
+    VIDEO_SUFFIXES, list_video
+)
+
+_PLAIN = SourceOptions()
+
+
+def list_frames(
+    sources: Sources,
+    prefix: str = "",
+    options: SourceOptions = _PLAIN,
+    size: Target = lambda own_size: own_size,
+) -> list[Frame]:
+    """All the frames of the sources. `prefix/` starts each name.
+
+    A stream is read to its end, and its pixels wait in a temporary file, resized to `size`.
+    """
+    frames = open_sources(sources, prefix, options, size)
+    return frames if isinstance(frames, list) else spooled(frames, size)
+
+
+def open_sources(
+    sources: Sources, prefix: str, options: SourceOptions, size: Target
+) -> list[Frame] | Iterator[Frame]:
+    """A list of the frames, or an iterator if they are a stream that can be used as it comes."""
+    items, intake = _items(sources), Intake()
+    if isinstance(items, list):
+        frames = [
+            frame
+            for item in items
+            for frame in (
+                _list_path(item, options) if isinstance(item, str | os.PathLike) else [intake(item)]
+            )
+        ]
+    elif options.needs_all_frames:
+        frames = spooled(map(intake, items), size)
+    else:
+        return _prefixed(prefix, map(intake, items))
+    return list(_prefixed(prefix, thin(place_frames(frames, options), options)))
+
+
+def reusable(sources: Sources, size: Target) -> list[Any]:
+    """The sources in a form that can be listed more than once."""
+    items = _items(sources)
+    return items if isinstance(items, list) else spooled(map(Intake(), items), size)
+
+
+def frame_groups(
+    frames: Sequence[Frame] | Iterator[Frame], length: int, size: Target
+) -> Iterator[Sequence[Frame]]:
+    """A list stays whole, so that it can be checked before any work. A stream comes in parts."""
+    return iter([frames]) if isinstance(frames, Sequence) else in_groups(frames, length, size)
+
+
+def _items(sources: Any) -> list[Any] | Iterator[Any]:
+    """Paths and frames in a list, or frames in an iterator that may be too long for one."""
+    is_one = isinstance(sources, str) or not isinstance(sources, Iterable)
+    items = iter([sources] if is_one else sources)
+    if not (first := list(itertools.islice(items, 1))):
+        raise MroiError("no source was given; name an image, a video or a folder")
+    is_listed = (
+        is_one or isinstance(sources, list | tuple) or isinstance(first[0], str | os.PathLike)
+    )
+    return [*first, *items] if is_listed else itertools.chain(first, items)
+
+
+def _prefixed(prefix: str, frames: Iterable[Frame]) -> Iterator[Frame]:
+    if not prefix:
+        return iter(frames)
+    return (dataclasses.replace(x, name=joined_name(prefix, x.name)) for x in frames)
+
+
+def _list_path(source: Source, options: SourceOptions) -> list[Frame]:
+    """A folder stands for its recordings only if it holds no images at any depth.
+
+    Phones keep a short clip beside each live photo, and those are no traverses.
+    """
+    if not os.path.exists(source):
+        raise MroiError(f"{source} does not exist; check the path of the image, video or folder")
+    # A link keeps the name that the user typed, but ".." must be followed as the system does it.
+    path = Path(source).resolve() if ".." in Path(source).parts else Path(source).absolute()
+    if not path.is_dir():
+        list_file = RECORDINGS.get(path.suffix.lower(), list_image)
+        return list_file(path, joined_name(path.name), options)
+    folders = [(x, files, x.relative_to(path.parent).as_posix()) for x, files in walk(path)]
+    frames = [frame for folder in folders for frame in list_folder(*folder, options)] or [
+        frame
+        for _, files, name in folders
+        for file in files
+        if (list_recording := RECORDINGS.get(file.suffix.lower()))
+        for frame in list_recording(file, joined_name(name, file.name), options)
+    ]
+    if not frames:
+        raise MroiError(
+            f"{source} holds no images or videos; name a folder of {FORMAT_NAMES} files, or a video"
+        )
+    return frames
