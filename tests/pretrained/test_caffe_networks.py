@@ -43,7 +43,10 @@ def test_rounding_and_padding_at_random_settings(tmp_path, seed):
     net.conv("a", 12, pick(1, 7), stride=pick(1, 4), pad=pick(0, 3))
     net.add("b", "max_pool", window=3, stride=pick(1, 3), pad=pick(0, 2))
     net.conv("c", 6, pick(1, 3), groups=pick(1, 3), stride=pick(1, 2), pad=2, dilation=pick(1, 2))
-    net.add("d", "lrn", lrn_size=3, alpha=0.5, beta=0.5)
+    # This LRN divides the largest values by up to 5 and leaves small ones alone, so it multiplies
+    # the relative error of the layers before it by as much. With a much larger alpha, the order in
+    # which a processor adds up a convolution would decide whether the test passes.
+    net.add("d", "lrn", lrn_size=3, alpha=1e-4, beta=0.5)
     net.add("e", "mean_pool", window=3, stride=2, pad=pick(0, 1))
     assert_equals_twin(net, converted(net, tmp_path), (pick(60, 80), pick(60, 80)))
 
