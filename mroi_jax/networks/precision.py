@@ -1,6 +1,8 @@
 """Chooses the precision of a network's matrix products."""
 
 import functools
+import os
+import re
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -11,6 +13,12 @@ import numpy as np
 from mroi_jax.errors import MroiError
 
 Precision = Literal["auto", "int8", "bfloat16", "float32"]
+
+# The values of XLA's flag --xla_cpu_max_isa that keep it from using each feature.
+_CAPS_WITHOUT = {
+    "avx512_vnni": ("SSE4_2", "AVX", "AVX2", "AVX512"),
+    "avx512_bf16": ("SSE4_2", "AVX", "AVX2", "AVX512", "AVX512_VNNI"),
+}
 
 
 def network_dtype(precision: Precision) -> np.dtype:
@@ -42,7 +50,10 @@ def _multiplies_bfloat16() -> bool:
 
 
 def _cpu_has(feature: str) -> bool:
-    """False if JAX does not compute on the CPU."""
+    """False if JAX does not compute on the CPU, or if XLA_FLAGS forbids the feature."""
+    caps = re.findall(r"--xla_cpu_max_isa=['\"]?(\w*)", os.environ.get("XLA_FLAGS", ""))
+    if caps and caps[-1].upper() in _CAPS_WITHOUT[feature]:
+        return False
     return jax.default_backend() == "cpu" and feature in _cpuinfo()
 
 
