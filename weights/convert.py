@@ -5,7 +5,7 @@ python weights/convert.py MODEL CHECKPOINT [--prototxt FILE] [--mean FILE] [--ov
 
 import sys
 
-from mroi_jax.cli.main import main
+from mroi_jax.__main__ import main
 
 if __name__ == "__main__":
     sys.argv.insert(1, "convert")

@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import jax
 
+from mroi_jax.cli import signals
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.sharding import mesh_of
@@ -69,10 +71,13 @@ def _join_processes(arguments: argparse.Namespace) -> None:
     # Gloo prints notices to standard output, where they would break into the results.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
-    say(f"Waiting for {processes} processes to meet at {address}.")
-    jax.distributed.initialize(
-        address, processes, process, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
-    )
+    # No Python handler runs while JAX waits, so a signal must end the process by itself. JAX then
+    # sets a handler that only takes note of SIGTERM, and the end of the block removes that one.
+    with signals.handled_by(signal.SIG_DFL):
+        say(f"Waiting for {processes} processes to meet at {address}.")
+        jax.distributed.initialize(
+            address, processes, process, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
+        )
     connect(mesh_of(jax.devices()))
 
 

@@ -13,6 +13,7 @@ from typing import NoReturn
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
+from mroi_jax.cli import signals
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
@@ -69,9 +70,6 @@ def run(arguments: argparse.Namespace) -> int:
     except (MroiError, OSError) as error:
         say(f"mroi: {error}")
         return 1
-    except KeyboardInterrupt:
-        say("mroi: interrupted")
-        return 130
     return status
 
 
@@ -96,7 +94,13 @@ def main() -> None:
 def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
     gc.freeze()  # No later collection then visits the modules.
     gc.enable()
-    status = run(arguments)
+    try:
+        with signals.raising():
+            status = run(arguments)
+    except signals.Interrupted as interruption:
+        status = 128 + interruption.signal_number
+        with contextlib.suppress(OSError):  # After SIGHUP the terminal is gone.
+            say(signals.MESSAGE)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # Every file is closed by now. Taking JAX apart object by object would only delay the shell.

@@ -133,7 +133,7 @@ def test_a_damaged_download_is_refused(query, hub):
 
 def test_importing_starts_no_backend_and_changes_no_setting():
     script = """
-import gc, importlib, logging, os, pkgutil, sys, warnings
+import gc, importlib, logging, os, pkgutil, signal, sys, warnings
 import mroi_jax
 assert "jax" not in sys.modules
 
@@ -143,14 +143,13 @@ def settings(options=tuple(jax.config.values)):
     return (
         [jax.config.values[name] for name in options], dict(os.environ), gc.isenabled(),
         list(logging.root.handlers), logging.root.level, warnings.showwarning,
-        PIL.Image.MAX_IMAGE_PIXELS, cv2.getNumThreads(),
+        PIL.Image.MAX_IMAGE_PIXELS, cv2.getNumThreads(), signal.getsignal(signal.SIGINT),
     )
 
 before = settings()
 from mroi_jax import *
 for module in pkgutil.walk_packages(mroi_jax.__path__, "mroi_jax."):
-    if module.name != "mroi_jax.__main__":
-        importlib.import_module(module.name)
+    importlib.import_module(module.name)
 assert settings() == before
 assert not {"torch", "huggingface_hub"} & set(sys.modules)
 jax.config.update("jax_num_cpu_devices", 3)  # Raises once a backend has started.
