@@ -15,6 +15,7 @@ from mroi_jax.pretrained.drafts import drafting_in
 
 _BYTES_A_CHUNK = 2**16  # pooch would flush after every kilobyte.
 _DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+_TEMPORARY_STATUSES = (408, 429)  # A timeout, and too many requests.
 
 
 def cache_folder() -> Path:
@@ -37,6 +38,20 @@ def check_disk(error: Exception, folder: Path | str, variable: str = "XDG_CACHE_
             f"cannot write in {folder} ({error.strerror}); make room there and run this again, "
             f"or set {variable} to another folder"
         ) from error
+
+
+def cause_and_cure(error: Exception, cause: str, way_around: str) -> str:
+    """Ends the message for a failed download. If a server answered, the network is not at fault."""
+    import http.client
+
+    # The HTTP errors of both pooch and the Hugging Face client carry the server's response.
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status is None:
+        return f"({cause}); try again with a network, or {way_around}"
+    answer = f"{status} {http.client.responses.get(status, '')}".strip()
+    is_temporary = status in _TEMPORARY_STATUSES or status >= 500
+    cure = f"try again later, or {way_around}" if is_temporary else way_around
+    return f"(the server answered {answer}); {cure}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,11 +83,9 @@ class Download:
                     self._download(draft).replace(path)
         except (OSError, ValueError, EOFError, tarfile.TarError, zlib.error) as error:
             check_disk(error, path.parent)
-            cause = error if isinstance(error, MroiError) else type(error).__name__
-            raise MroiError(
-                f"cannot download {self.url} ({cause}); try again with a network, "
-                f"or get the file elsewhere and pass {flag}"
-            ) from error
+            cause = str(error) if isinstance(error, MroiError) else type(error).__name__
+            ending = cause_and_cure(error, cause, f"get the file elsewhere and pass {flag}")
+            raise MroiError(f"cannot download {self.url} {ending}") from error
         return path
 
     def _is_at(self, path: Path) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
-from mroi_jax.pretrained.downloads import check_disk, file_digest
+from mroi_jax.pretrained.downloads import cause_and_cure, check_disk, file_digest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,8 @@ class HubFile:
         except Exception as error:  # The client lets its HTTP library's own errors through.
             check_disk(error, constants.HF_HUB_CACHE, "HF_HUB_CACHE")
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            way_around = f"pass --weights with a folder holding its {self.filename}"
             raise MroiError(
-                f"cannot download {self.repository} from the Hugging Face hub ({cause}); connect "
-                f"to the network once, or pass --weights with a folder holding its {self.filename}"
+                f"cannot download {self.repository} from the Hugging Face hub "
+                f"{cause_and_cure(error, cause, way_around)}"
             ) from error

@@ -5,15 +5,19 @@ import functools
 import hashlib
 import http.server
 import shutil
+import socket
 import tarfile
 import threading
 import zipfile
 from pathlib import PurePosixPath
 
 import pytest
+from huggingface_hub import constants
 
 import mroi_jax as mroi
 from mroi_jax.pretrained import bing, data_sets
+from mroi_jax.pretrained.downloads import Download
+from mroi_jax.pretrained.hub import HubFile
 from mroi_jax.pretrained.published import PUBLISHED
 
 
@@ -111,3 +115,53 @@ def test_gardens_point_is_unpacked_once_and_only_if_whole(served, tmp_path):
     assert len(cached(tmp_path)) == 600
     (served / "GardensPoint_Walking.zip").unlink()
     assert data_sets.fetch_gardens_point() == folder
+
+
+@pytest.fixture(params=["plain", "hub"])
+def fetch_from(request, tmp_path, monkeypatch):
+    """Fetches a file from a port on loopback, with each of the two clients."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+
+    def fetch(port):
+        url = f"http://127.0.0.1:{port}/model"
+        if request.param == "plain":
+            return Download(url, "").fetch("--weights")
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_, **__: url)
+        return HubFile("owner/name", "0" * 40, "model", "").fetch()
+
+    return fetch
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_worth_retrying"),
+    [
+        ("403 Forbidden", False),
+        ("404 Not Found", False),
+        ("429 Too Many Requests", True),
+        ("503 Service Unavailable", True),
+    ],
+)
+def test_a_refusal_names_its_status_and_blames_no_network(fetch_from, answer, is_worth_retrying):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(int(answer[:3]))
+
+        do_HEAD = do_GET
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        with pytest.raises(mroi.MroiError, match=f"answered {answer}.*--weights") as refusal:
+            fetch_from(server.server_port)
+        server.shutdown()
+    assert "network" not in str(refusal.value)
+    assert ("try again later" in str(refusal.value)) == is_worth_retrying
+
+
+def test_no_answer_advises_a_network(fetch_from):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))  # It does not listen, so a connection is refused.
+        with pytest.raises(mroi.MroiError, match=r"with a network, or .*--weights"):
+            fetch_from(deaf.getsockname()[1])
