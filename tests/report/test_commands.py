@@ -79,7 +79,15 @@ def test_a_failed_run_keeps_the_earlier_page(mroi, day_map, tmp_path):
 
 
 def test_other_commands_import_no_plotting():
-    code = (
-        "import sys, mroi_jax.cli.main; sys.exit(bool({'matplotlib', 'jinja2'} & {*sys.modules}))"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    """Plotting is slow to import, so only a command that is given --report may load it."""
+    script = """
+import importlib, pkgutil, sys
+import mroi_jax.cli
+
+for module in pkgutil.iter_modules(mroi_jax.cli.__path__, "mroi_jax.cli."):
+    importlib.import_module(module.name)
+print(*sys.modules)
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert {"mroi_jax.cli.query", "mroi_jax.cli.evaluate"} <= loaded
+    assert not {"matplotlib", "jinja2"} & loaded
