@@ -92,7 +92,7 @@ PAST_THE_LIMITS = [
     ("a.npz", archive, "limit of 2,048 MB"),
     ("a.pgm", lambda: b"P5 9100 9100 255\n", "at most 9,000"),
     ("a.prototxt", lambda: 2 * GB, "limit of 4 MB"),
-    ("a.prototxt", lambda: b"state {" * 100_000, "deeper than 32 levels"),
+    ("a.prototxt", lambda: b"state {" * 100_000, 'no field named "state"'),
     ("a.caffemodel", lambda: 3 * GB, "limit of 2,048 MB"),
     ("a.caffemodel", lambda: message((100, b"")) * 100_000, "limit of 10,000 layers"),
     ("a.binaryproto", lambda: 2 * GB, "limit of 256 MB"),

@@ -10,7 +10,6 @@ from google.protobuf.message import DecodeError
 
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.caffe_proto import new_message
-from mroi_jax.pretrained.prototxt import check_fields
 
 MAX_BYTES = {"prototxt": 4 * 2**20, "mean file": 256 * 2**20, "caffemodel": 2**31}
 MAX_LAYERS = 10_000
@@ -90,15 +89,18 @@ def _parse(path: Path, message_name: str, kind: str, is_text: bool) -> Any:
     message = new_message(message_name)
     try:
         if is_text:
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
-            check_fields(path, text, message.DESCRIPTOR)
-            text_format.Parse(text, message, allow_unknown_field=True)
+            text_format.Parse(path.read_text(encoding="utf-8-sig", errors="replace"), message)
         else:
             message.ParseFromString(path.read_bytes())
-    except (DecodeError, text_format.ParseError) as error:
-        where = f" (line {error})" if isinstance(error, text_format.ParseError) else ""
+    except text_format.ParseError as error:
+        cause = str(error).rpartition(" : ")[2][-200:]  # It may quote a line of any length.
         raise MroiError(
-            f"{path} is cut off or is not a {kind}{where}; replace it with a whole one"
+            f"{path}, line {error.GetLine()}, is not a prototxt of supported layers ({cause}); "
+            "correct that line, or end the file before its layer"
+        ) from error
+    except DecodeError as error:
+        raise MroiError(
+            f"{path} is cut off or is not a {kind}; replace it with a whole one"
         ) from error
     return message
 

@@ -1,4 +1,4 @@
-"""The parts of `caffe.proto` that we read, declared to protobuf without generated code."""
+"""The parts of `caffe.proto` that we support, declared to protobuf without generated code."""
 
 import functools
 from typing import Any
@@ -10,6 +10,8 @@ _ENUMS = {
     "Pool": "MAX AVE STOCHASTIC",
     "Rounding": "CEIL FLOOR",
     "Region": "ACROSS_CHANNELS WITHIN_CHANNEL",
+    "Word": """TRAIN TEST DEFAULT CAFFE CUDNN STRICT PERMISSIVE FAN_IN FAN_OUT AVERAGE LEVELDB LMDB
+        FULL VALID BATCH_SIZE NONE L1 L2""",  # The values of all the enums in `_IGNORED`.
     "V1Type": """NONE ACCURACY BNLL CONCAT CONVOLUTION DATA DROPOUT EUCLIDEAN_LOSS FLATTEN HDF5_DATA
         HDF5_OUTPUT IM2COL IMAGE_DATA INFOGAIN_LOSS INNER_PRODUCT LRN MULTINOMIAL_LOGISTIC_LOSS
         POOLING RELU SIGMOID SOFTMAX SOFTMAX_LOSS SPLIT TANH WINDOW_DATA ELTWISE POWER
@@ -51,6 +53,36 @@ _MESSAGES = {
         8 input_shape Shape *, 100 layer Layer *""",
 }
 
+_FILLERS = "Filler weight_filler bias_filler"
+_TRAINING = """float loss_weight blobs_lr weight_decay, Training include exclude accuracy_param
+    contrastive_loss_param data_param dummy_data_param flatten_param hdf5_data_param
+    hdf5_output_param hinge_loss_param image_data_param infogain_loss_param loss_param
+    memory_data_param python_param slice_param softmax_param transform_param window_data_param"""
+# The fields that a prototxt may have and we do not read, as "type name name ...". They are declared
+# so that protobuf can refuse all others: a misspelt `stride` would else silently become 1.
+_IGNORED = {
+    "Net": "bool force_backward debug_info, Training state",
+    "Layer": f"{_TRAINING} param, Word phase, bool propagate_down",
+    "V1Layer": f"{_TRAINING}, string param, Word blob_share_mode, Dropout dropout_param",
+    "V0Layer": f"""{_FILLERS}, string source meanfile det_crop_mode, bool mirror shuffle_images,
+        float blobs_lr weight_decay dropout_ratio scale batchsize cropsize rand_skip new_height
+        new_width det_fg_threshold det_bg_threshold det_fg_fraction det_context_pad""",
+    "Convolution": f"{_FILLERS}, Word engine, bool force_nd_im2col",
+    "InnerProduct": _FILLERS,
+    "Dropout": "float dropout_ratio",
+    **dict.fromkeys(("Pooling", "Lrn", "Relu"), "Word engine"),
+    "Filler": "string type, float value min max mean std sparse, Word variance_norm",
+    # This one message stands for all of Caffe's settings for data, losses and learning rates.
+    "Training": """Filler data_filler, Shape shape, Word phase share_mode backend engine norm
+        normalization, string name stage not_stage source mean_file root_folder crop_mode file_name
+        module layer param_str, bool mirror shuffle is_color force_color force_gray normalize
+        force_encoded_color cache_images legacy_version share_in_parallel, float lr_mult decay_mult
+        level min_level max_level batch_size rand_skip prefetch scale crop_size mean_value num
+        channels height width new_height new_width fg_threshold bg_threshold fg_fraction
+        context_pad top_k axis end_axis ignore_label margin slice_point slice_dim""",
+}
+_FIRST_IGNORED_NUMBER = 500_000_000  # No caffemodel has such a field, so none is misread as these.
+
 
 def new_message(name: str, **fields: Any) -> Any:
     """A message of one of the types above."""
@@ -61,24 +93,27 @@ def new_message(name: str, **fields: Any) -> Any:
 def _pool() -> descriptor_pool.DescriptorPool:
     file = descriptor_pb2.FileDescriptorProto(name="caffe.proto")
     for name, values in _ENUMS.items():
-        enum = file.enum_type.add(name=name)
+        # Each gets a message around it, since two enums side by side may not share a value's name.
+        enum = file.message_type.add(name=name).enum_type.add(name="Value")
         for number, value in enumerate(values.split()):
             enum.value.add(name=value, number=number)
-    for name, fields in _MESSAGES.items():
-        file.message_type.add(
-            name=name, field=[_field(*text.split()) for text in fields.split(",")]
-        )
+    for name in _MESSAGES | _IGNORED:
+        fields = [_field(*text.split()) for text in _MESSAGES.get(name, "").split(",") if text]
+        for kind, *names in (text.split() for text in _IGNORED.get(name, "").split(",") if text):
+            for ignored in names:
+                fields.append(_field(_FIRST_IGNORED_NUMBER + len(fields), ignored, kind, "*"))
+        file.message_type.add(name=name, field=fields)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
 
 
-def _field(number: str, name: str, kind: str, extra: str = "") -> Any:
+def _field(number: str | int, name: str, kind: str, extra: str = "") -> Any:
     field = descriptor_pb2.FieldDescriptorProto(name=name, number=int(number))
     field.label = field.LABEL_REPEATED if extra == "*" else field.LABEL_OPTIONAL
-    if kind in _ENUMS or kind in _MESSAGES:
+    if kind in _ENUMS | _MESSAGES | _IGNORED:
         field.type = field.TYPE_ENUM if kind in _ENUMS else field.TYPE_MESSAGE
-        field.type_name = f".{kind}"
+        field.type_name = f".{kind}.Value" if kind in _ENUMS else f".{kind}"
     else:
         field.type = getattr(field, f"TYPE_{kind.upper()}")
     if extra == "*" and kind in ("float", "double"):

@@ -9,6 +9,7 @@ from jax.experimental import multihost_utils
 import mroi_jax as mroi
 from experiments.random_caffe import encode, message
 from mroi_jax.pretrained.caffe_files import read_net
+from mroi_jax.pretrained.conversion import read_caffe
 from tests.caffe_nets import small_net
 
 PROTOTXT = """# The first layers only, with more padding than the model's own.
@@ -37,6 +38,21 @@ def test_a_prototxt_and_a_mean_take_precedence_and_change_the_digest(small_model
     centred = mroi.convert_caffe(small_model, tmp_path / "b", mean=tmp_path / "mean.npy")
     assert mroi.load_caffe_model(tmp_path / "b").mean_bgr == (1, 2, 3)
     assert len({model.digest for model in (cut, centred, mroi.load_caffe_model(small_model))}) == 3
+
+
+def test_the_settings_for_training_in_a_prototxt_change_nothing(small_model, tmp_path):
+    data = """layer { name: "data" type: "Data" top: "data" top: "label" include { phase: TRAIN }
+        transform_param { mirror: true crop_size: 227 mean_file: "mean.binaryproto" }
+        data_param { source: "train_lmdb" batch_size: 256 backend: LMDB } }"""
+    loss = """layer { name: "loss" type: "SoftmaxWithLoss" bottom: "conv1" bottom: "label"
+        loss_weight: 0.3 loss_param { normalization: NONE } }"""
+    fillers = 'pad: 5 engine: CUDNN weight_filler { type: "gaussian" std: 0.01 }'
+    training = PROTOTXT.replace('input: "data"', data).replace("pad: 5", fillers) + loss
+    digests = set()
+    for name, text in (("deploy", PROTOTXT), ("training", training)):
+        (tmp_path / name).write_text(text)
+        digests.add(read_caffe(small_model, tmp_path / name).digest)
+    assert len(digests) == 1
 
 
 def test_a_real_mean_file(models, small_model, tmp_path):
@@ -88,9 +104,10 @@ def extra_layer(kind, *fields):
         (bytes, PROTOTXT.replace("num_output: 8", "num_output: 9"), "disagrees.*conv1"),
         (bytes, PROTOTXT.replace("size: 11", "size: 7"), r"disagrees.*\(8, 3, 7, 7\)"),
         (bytes, PROTOTXT.replace('name: "conv1"', 'name: "first"'), "first has no weights"),
-        (bytes, PROTOTXT.replace("stride:", "strid:"), "line 4: Caffe has no field strid"),
-        (bytes, PROTOTXT.replace("ion_param", "ion_params"), "no field convolution_params"),
-        (bytes, PROTOTXT.replace("layer {", "layr {"), "line 3: Caffe has no field layr"),
+        (bytes, PROTOTXT.replace("stride:", "strid:"), 'line 4, .*no field named "strid"'),
+        (bytes, PROTOTXT.replace("ion_param", "ion_params"), 'named "convolution_params"'),
+        (bytes, PROTOTXT.replace("layer {", "layr {"), 'line 3, .*no field named "layr"'),
+        (bytes, PROTOTXT + "layer { batch_norm_param {} }", "batch_norm_param.*end the file"),
         (bytes, PROTOTXT.replace("pad: 5", "pad: 500000"), "conv1 has a pad of 500000"),
         (bytes, PROTOTXT[:-20], "is not a prototxt"),
     ],
