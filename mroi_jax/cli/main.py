@@ -94,11 +94,10 @@ def main() -> None:
 def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
     gc.freeze()  # No later collection then visits the modules.
     gc.enable()
-    try:
-        with signals.raising():
-            status = run(arguments)
-    except signals.Interrupted as interruption:
-        status = 128 + interruption.signal_number
+    with signals.interruptible() as received:
+        status = run(arguments)
+    if received:
+        status = 128 + received[0]
         with contextlib.suppress(OSError):  # After SIGHUP the terminal is gone.
             say(signals.MESSAGE)
     with contextlib.suppress(OSError):

@@ -20,34 +20,45 @@ _RETRY_SECONDS = 0.02
 Handler = Callable[[int, FrameType | None], object] | int | None
 
 
-class Interrupted(KeyboardInterrupt):
-    """Libraries clean up after it as they do after Ctrl-C, and `except Exception` lets it pass."""
-
-    def __init__(self, signal_number: int) -> None:
-        self.signal_number = signal_number
-
-
 def exit_at_once() -> None:
     """From now on a signal ends the process where it is. This suits the start: no file is open."""
     _set_handler(_exit)
 
 
 @contextlib.contextmanager
-def raising() -> Iterator[None]:
-    """In the block a signal raises `Interrupted`, so that files are closed and drafts deleted."""
+def interruptible() -> Iterator[list[int]]:
+    """A signal ends the block with KeyboardInterrupt, so that files are closed and drafts deleted.
+
+    Yields the list of the signals that did so. No exception leaves the block after one of them,
+    since JAX may turn a KeyboardInterrupt into an error of another type.
+    """
+    received: list[int] = []
     report = sys.unraisablehook
 
-    def retry_or_report(ignored: "sys.UnraisableHookArgs") -> None:
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        if received and sys.exception() is not None and number != signal.SIGINT:
+            return  # `timeout` sends its signal twice. Only Ctrl-C may cut the cleaning up short.
+        if _is_importing(frame):
+            # A C extension would turn the exception into an ImportError, which is often ignored.
+            _retry(number)
+            return
+        received.append(number)
+        raise KeyboardInterrupt
+
+    def retry_or_report(dropped: "sys.UnraisableHookArgs") -> None:
         """Python drops an exception in a `__del__` or in JAX's callback for garbage collection."""
-        if isinstance(ignored.exc_value, Interrupted):
-            _retry(ignored.exc_value.signal_number)
+        if received and isinstance(dropped.exc_value, KeyboardInterrupt):
+            _retry(received.pop())
         else:
-            report(ignored)
+            report(dropped)
 
     sys.unraisablehook = retry_or_report
     try:
-        with handled_by(_raise):
-            yield
+        with handled_by(interrupt):
+            yield received
+    except BaseException:
+        if not received:
+            raise
     finally:
         sys.unraisablehook = report
 
@@ -75,16 +86,9 @@ def _exit(number: int, frame: FrameType | None) -> None:
     os._exit(128 + number)
 
 
-def _raise(number: int, frame: FrameType | None) -> None:
-    if number != signal.SIGINT and isinstance(sys.exception(), Interrupted):
-        return  # `timeout` sends its signal twice. Only Ctrl-C may cut the cleaning up short.
+def _is_importing(frame: FrameType | None) -> bool:
     files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
-    if "<frozen importlib._bootstrap>" in files:
-        # A C extension that is being imported would turn the exception into an ImportError,
-        # which its importer may then report as a broken installation, or pass over.
-        _retry(number)
-    else:
-        raise Interrupted(number)
+    return "<frozen importlib._bootstrap>" in files
 
 
 def _retry(number: int) -> None:

@@ -111,6 +111,15 @@ def test_a_signal_is_not_lost_where_python_drops_exceptions(pairs):
     assert pairs(code) == (143, "mroi: interrupted\n")
 
 
+def test_an_interruption_that_a_library_turns_into_another_error(pairs):
+    code = """
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:  # As JAX does while it compares the static parts of two pytrees.
+        raise ValueError("cannot compare") from None"""
+    assert pairs(code) == (130, "mroi: interrupted\n")
+
+
 def test_a_command_under_nohup_outlives_its_terminal(pairs):
     nohup = "signal.signal(signal.SIGHUP, signal.SIG_IGN)"
     assert pairs("    signal.raise_signal(signal.SIGHUP)", nohup)[0] == 0
