@@ -13,6 +13,7 @@ from typing import NoReturn
 from absl import app, flags, logging
 from absl.flags import argparse_flags
 
+from mroi_jax.cli import signals
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
@@ -70,9 +71,6 @@ def run(arguments: argparse.Namespace) -> int:
     except (MroiError, OSError) as error:
         say(f"mroi: {error}")
         return 1
-    except KeyboardInterrupt:
-        say("mroi: interrupted")
-        return 130
     return status
 
 
@@ -97,7 +95,12 @@ def main() -> None:
 def _run_and_leave(arguments: argparse.Namespace) -> NoReturn:
     gc.freeze()  # No later collection then visits the modules.
     gc.enable()
-    status = run(arguments)
+    with signals.interruptible() as received:
+        status = run(arguments)
+    if received:
+        status = 128 + received[0]
+        with contextlib.suppress(OSError):  # After SIGHUP the terminal is gone.
+            say(signals.MESSAGE)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # Every file is closed by now. Taking JAX apart object by object would only delay the shell.
