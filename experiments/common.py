@@ -57,6 +57,11 @@ def gardens(traverse: str) -> Path:
     return (folder if folder.is_dir() or DATA.present else fetch_gardens_point()) / traverse
 
 
+def image_paths(sources: Sources) -> list[Path]:
+    """The image files in the sources, in order. A video's frames have none."""
+    return [frame.path for frame in list_frames(sources) if frame.path]
+
+
 def read_frames(sources: Sources, size: tuple[int, int]) -> np.ndarray:
     batches = read_batches(list_frames(sources), size, batch_size=16)
     return np.stack([picture.pixels_rgb for batch in batches for _, picture in batch])
@@ -74,7 +79,7 @@ def describe_source(extractor: mroi.Extractor, source: Sources) -> mroi.Features
     """The same for files, each at the size that suits its shape."""
     files = list_frames(source)
     batches = describe_frames(extractor, files, on_unreadable=None, progress=False)
-    return joined([features for _, features in batches])[: len(files)]
+    return joined([batch.features for batch in batches])[: len(files)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,8 @@
     python -m experiments.kills [--kills 200] [--shortages 40] [--small_disk FOLDER]
 
 After each, the map must open, pass its check, and hold all that was committed. The same call must
-then do only the rest. A copy of the file without its journal must be sound too, or be refused.
+then do only the rest. A copy of the file without its journal may be torn: it must then fail its
+check, and never give a wrong name.
 The recipe has no network, so that most of the time goes to the map. It needs Linux or macOS.
 """
 
@@ -15,7 +16,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,9 @@ _SMALL_DISK = flags.DEFINE_string(
     "small_disk", None, "A file system of about 20 MB to fill. Else the size of files is limited."
 )
 
-RECIPE = mroi.get_recipe("seqslam", seqslam_frames=None, bits=2048)
+RECIPE = mroi.get_recipe("seqslam", method=mroi.WholeLayers(bits=2048))
 IMAGES = 300  # A traverse: more than a chunk, and several commits.
+_MOST_BY_CHANCE = 0.5  # Two images of noise score under 0.2.
 
 Contents = dict[str, Entry]
 
@@ -77,6 +79,20 @@ def contents(path: Path) -> Contents:
     with contextlib.closing(Store(path)) as store:
         chunks = map(store.entries, range(-(-store.count() // PLACES_A_CHUNK)))
         return {entry.place.name: entry for chunk in chunks for entry in chunk}
+
+
+def wrong_answers(path: Path, inputs: Path, kept: Collection[str]) -> list[tuple[str, str]]:
+    """Each input that a map answers with another's name, beside that name. A refusal is not wrong.
+
+    The names in `kept` must be found. The others may be absent, and then match nothing well.
+    """
+    wrong = []
+    with contextlib.suppress(mroi.MroiError), mroi.PlaceMap.open(path) as places:
+        for name, matches in places.query([inputs / "a", inputs / "b"]):
+            best = matches[0] if matches else None
+            if best and best.place != name and (name in kept or best.score > _MOST_BY_CHANCE):
+                wrong.append((name, best.place))
+    return wrong
 
 
 class Trials:
@@ -156,9 +172,10 @@ class Trials:
             return
         copy = Path(shutil.copy(self._path, self._path.parent.with_name("copy.mroi")))
         try:
-            Store(copy).close()
+            mroi.check_map(copy)
         except mroi.MroiError:
-            self.seen["Copy refused"] += 1
+            self.seen["Copy torn"] += 1
+            assert not wrong_answers(copy, self._inputs, self._before.keys() & self._after.keys())
         else:
             assert self._is_on_the_way(contents(copy))
         copy.unlink()
@@ -175,14 +192,17 @@ def _run(command: str, inputs: Path, path: Path, most_bytes: int | None, pipe: C
     if command in ("build", "add"):  # Compiled first, or most kills would come before any write.
         with mroi.PlaceMap.temporary(mroi.load_extractor(RECIPE)) as places:
             places.add([inputs / "a" / "0.png", inputs / "a" / "1.png"])
-    append = Store.append_entries
 
-    def append_and_tell(store: Store, entries: Any) -> int:
-        added = append(store, entries)
-        pipe.send(store.count())
-        return added
+    def telling(append: Callable[..., int]) -> Callable[..., int]:
+        def append_and_tell(store: Store, *arguments: Any) -> int:
+            added = append(store, *arguments)
+            pipe.send(store.count())
+            return added
 
-    Store.append_entries = append_and_tell  # type: ignore[method-assign, assignment]
+        return append_and_tell
+
+    for name in ("append_entries", "append_copies"):
+        setattr(Store, name, telling(getattr(Store, name)))
     if most_bytes is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     pipe.send("ready")
@@ -203,7 +223,7 @@ def _heard(pipe: Connection) -> list[Any]:
 
 
 def main() -> None:
-    columns, lines = ["Times", "Partly done", "Left a journal", "Copy refused"], []
+    columns, lines = ["Times", "Partly done", "Left a journal", "Copy torn"], []
     with (
         tempfile.TemporaryDirectory() as inputs,
         tempfile.TemporaryDirectory(dir=_SMALL_DISK.value) as folder,

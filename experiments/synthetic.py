@@ -60,7 +60,7 @@ def mosaics(recipe: mroi.Recipe, features: mroi.Features, count: int) -> mroi.Fe
             field[:, seam:] = getattr(features, name)[:, seam:][lower]
     heights = [np.arange(rows).repeat(columns) / rows for rows, columns in recipe.global_grids]
     is_lower = np.hstack(heights) >= 0.4
-    is_lower = is_lower.repeat(recipe.global_words // len(is_lower))
+    is_lower = is_lower.repeat(recipe.method.global_words // len(is_lower))
     codes = np.where(
         is_lower, np.asarray(features.global_code)[lower], np.asarray(stitched.global_code)
     )

@@ -30,7 +30,7 @@ def noise_places(noise_map):
 @pytest.fixture(scope="session")
 def other_machines_extractor(extractor):
     """One value in a hundred of its projection is a step of bfloat16 from ours."""
-    matrix = Header.of(extractor).projection
+    matrix = Header.of(extractor).parameters["projection"]
     steps = np.random.default_rng(0).choice([-1, 0, 1], matrix.shape, p=[0.005, 0.99, 0.005])
     rounded = matrix.view(np.int16) + steps.astype(np.int16)
     return mroi.load_extractor(projection=rounded.view(matrix.dtype))
