@@ -56,6 +56,8 @@ def present_folders(
         )
         moved += [beside] * has_moved
         recorded += [absolute] * (not has_moved or os.path.exists(absolute))
+    if len(recorded) > 1:  # One that is gone stays, since its disk may only be unplugged.
+        recorded.sort(key=lambda folder: not os.path.exists(folder))
     return tuple(dict.fromkeys(moved + recorded))
 
 
