@@ -5,12 +5,14 @@ import graphlib
 import re
 from pathlib import Path
 
+from mroi_jax.extraction.presets import RECIPES
+
 ROOT = Path(__file__).parents[1]
 
 
 def imports():
     """For each module of the package, the modules that it imports."""
-    files = {".".join(x.relative_to(ROOT).with_suffix("").parts): x for x in sources()}
+    files = sources()
     found = {module: set() for module in files}
     for module, file in files.items():
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -24,13 +26,16 @@ def imports():
 
 
 def sources():
-    return (ROOT / "mroi_jax").rglob("*.py")
+    """The file of each module of the package."""
+    files = (ROOT / "mroi_jax").rglob("*.py")
+    return {".".join(x.relative_to(ROOT).with_suffix("").parts): x for x in files}
 
 
 def test_a_package_imports_only_those_above_it_in_the_build_notes():
     notes = (ROOT / "BUILD_NOTES.md").read_text(encoding="utf-8")
     table = notes.partition("| Package | Job |")[2].partition("\n\n")[0]
     order = [*re.findall(r"^\| `(\w+)(?:\.py)?` \|", table, re.MULTILINE), "__init__", "__main__"]
+    assert set(order) == {module.split(".")[1] for module in sources()}
 
     def level(module):
         return order.index([*module.split("."), "__init__"][1])
@@ -46,6 +51,26 @@ def test_a_package_imports_only_those_above_it_in_the_build_notes():
 
 def test_no_modules_import_each_other():
     graphlib.TopologicalSorter(imports()).prepare()  # Raises CycleError, which names them.
+
+
+def test_only_mapfile_uses_sql():
+    def runs_sql(file):
+        calls = ("execute", "executemany", "executescript")
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+        return any(isinstance(node, ast.Attribute) and node.attr in calls for node in nodes)
+
+    importers = {module for module, others in imports().items() if "sqlite3" in others}
+    users = importers | {module for module, file in sources().items() if runs_sql(file)}
+    assert {module.split(".")[1] for module in users} == {"mapfile"}
+
+
+def test_only_the_presets_and_the_old_format_name_a_method():
+    """Search, storage, sequences and the report know methods only by their base class."""
+    concrete = {type(recipe.method).__module__ for recipe in RECIPES.values()}
+    # The package's own namespace exports the methods too.
+    users = {module for module, others in imports().items() if others & {*concrete, "mroi_jax"}}
+    outside = {module for module in users if not module.startswith("mroi_jax.methods.")}
+    assert outside == {"mroi_jax.extraction.presets", "mroi_jax.mapfile.format_1"}
 
 
 def test_the_package_needs_no_peer_and_nothing_private_of_jax():
