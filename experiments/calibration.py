@@ -12,7 +12,6 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 from absl import flags
-from mroi_jax.mapping.seqslam import seqslam_rankings
 
 import mroi_jax as mroi
 from experiments import common, runner
@@ -22,7 +21,8 @@ from experiments.traverses import Traverses, best_places
 from mroi_jax.extraction.batching import joined
 from mroi_jax.mapfile.route import Route
 from mroi_jax.methods.calibration import FALSE_ACCEPTS, Calibration, confidence_for_rate
-from mroi_jax.search.ranking import score_all
+from mroi_jax.search.acceptance import Ranked
+from mroi_jax.sequences.localizer import ranked_sequence
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "In the synthetic map, which is not fitted on.")
 
@@ -59,12 +59,12 @@ def answer(recipe: mroi.Recipe, case: Case) -> list[np.ndarray]:
     neutral = mroi.get_recipe(recipe, calibration=_NEUTRAL)
     best = (
         _seqslam(neutral, case)
-        if recipe.seqslam_frames
+        if recipe.method.ranks_sequences
         else best_places(neutral, case.places, case.queries)
     )
     lead, score = np.exp(np.asarray(best.confidence) - 2), np.asarray(best.scores)
     background = np.where(score / lead > 2 * _NEUTRAL.prior, score / lead, 0)
-    if recipe.seqslam_frames:
+    if recipe.method.ranks_sequences:
         score, background = lead * _NEUTRAL.threshold, np.zeros_like(score)
     is_right = (
         abs(case.place_frames.take(best.place_ids, mode="clip") - case.query_frames) <= TOLERANCE
@@ -72,10 +72,10 @@ def answer(recipe: mroi.Recipe, case: Case) -> list[np.ndarray]:
     return [score, background, case.gaps >= MARGIN, case.gaps == 0, is_right]
 
 
-def _seqslam(recipe: mroi.Recipe, case: Case) -> mroi.Ranking:
+def _seqslam(recipe: mroi.Recipe, case: Case) -> Ranked:
     route = Route.of_one_walk(case.places.images)
-    rows = np.asarray(score_all(recipe, case.queries, case.places))
-    ranking = joined(list(seqslam_rankings(recipe, route, rows, length=1, least=0)))
+    rows = np.asarray(jax.jit(recipe.method.score_all)(case.queries, case.places))
+    ranking = joined(list(ranked_sequence(recipe, route, rows, length=1)))
     return jax.tree.map(np.ravel, ranking)
 
 
@@ -139,7 +139,7 @@ def main() -> None:
     without = {
         route: fit([x for x in kinds if x.route != route]) for route in {x.route for x in kinds}
     }
-    if recipe.shortlist and recipe.regions != "whole" and _PLACES.value:
+    if recipe.shortlist and recipe.method.has_landmarks and _PLACES.value:
         large = gather(recipe, [large_map(codes)])[0]
         kinds.append(dataclasses.replace(large, is_known=large.is_known & False))
     header = ["New accepted, %", "Known accepted and right, %"]

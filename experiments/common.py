@@ -82,6 +82,19 @@ def describe_source(extractor: mroi.Extractor, source: Sources) -> mroi.Features
     return joined([batch.features for batch in batches])[: len(files)]
 
 
+def pool_rois(
+    extractor: mroi.Extractor, maps: list[jax.Array], boxes: jax.Array
+) -> list[jax.Array]:
+    """That step of a box recipe alone."""
+    recipe = extractor.recipe
+    assert isinstance(recipe.method, mroi.Boxes)
+    strides = [
+        extractor.network.stride(name, recipe.image_size, layer.shape[1:])
+        for name, layer in zip(recipe.layers, maps, strict=True)
+    ]
+    return recipe.method.pool_rois(maps, strides, recipe.image_size, boxes)
+
+
 @dataclasses.dataclass(frozen=True)
 class Timing:
     """The median of repeated calls and their quartiles, in milliseconds."""

@@ -28,6 +28,7 @@ BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's zip file.", required=
 
 def fill(bundle: Path) -> None:
     for file in list_frames(Path(common.DATA.value, "gardens_point")):
+        assert file.path is not None
         (bundle / file.name).parent.mkdir(parents=True, exist_ok=True)
         frame = read_picture(file.path, mroi.get_recipe().image_size).pixels_rgb
         Image.fromarray(frame).save(bundle / file.name, quality=78)

@@ -15,7 +15,7 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.frames.images import read_picture
+from mroi_jax.methods.method import Batch
 from mroi_jax.sources.listing import list_frames
 
 _IMAGE = flags.DEFINE_string("image", None, "A photo; by default, Gardens Point's first.")
@@ -25,31 +25,39 @@ METHODS = ("mroi", "fast-rcnn", "crops-single", "crops")
 FRAME_SIZE = (540, 960)
 
 
+def pooled(extractor: mroi.Extractor, pixels: jax.Array, boxes: jax.Array) -> list[jax.Array]:
+    """The network and the pooling alone, from resized frames and their boxes."""
+    recipe, method = extractor.recipe, extractor.recipe.method
+    assert isinstance(method, mroi.Boxes)
+    batch = Batch(pixels, recipe.image_size, None, extractor.network, recipe.layers)
+    if method.crop_side:
+        return method._pool_crops(batch, pixels, boxes)
+    return common.pool_rois(extractor, batch.layers(), boxes)
+
+
 def stages(name: str, frame: np.ndarray) -> tuple[dict[str, Callable[[], object]], float]:
     """The stages of a recipe, ready to call, and its memory in MB."""
     extractor = common.load(name)
     size = extractor.recipe.image_size
-
-    def network(extractor: mroi.Extractor, pixels: jax.Array, boxes: jax.Array) -> list[jax.Array]:
-        return extractor.pool(pixels, boxes)[1]
 
     pixels = mroi.resize_area(frame, size)
     boxes = extractor(np.round(pixels).astype(np.uint8)).boxes_xyxy
     inputs = (extractor, pixels, boxes)
     calls = {
         "pre": common.ready(functools.partial(mroi.resize_area, size=size), frame),
-        "network": common.ready(network, *inputs),
-        "post": common.ready(mroi.fuse_layers, jax.jit(network)(*inputs)),
+        "network": common.ready(pooled, *inputs),
+        "post": common.ready(mroi.fuse_layers, jax.jit(pooled)(*inputs)),
         "all": common.ready(
             lambda extractor, frame: extractor(frame).descriptors, extractor, frame
         ),
     }
-    return calls, common.megabytes(lambda *inputs: mroi.fuse_layers(network(*inputs)), *inputs)
+    return calls, common.megabytes(lambda *inputs: mroi.fuse_layers(pooled(*inputs)), *inputs)
 
 
 def main() -> None:
-    path = list_frames(_IMAGE.value or common.gardens("day_right"))[0].path
-    frame = read_picture(path, FRAME_SIZE).pixels_rgb[None]
+    frame = common.read_frames(
+        list_frames(_IMAGE.value or common.gardens("day_right"))[:1], FRAME_SIZE
+    )
     for network in common.NETWORKS.value:
         calls: dict[str, Callable[[], object]] = {}
         memory = {}

@@ -34,6 +34,7 @@ def ranges_of(network: Network, frame: jax.Array) -> dict[str, jax.Array]:
             found["/".join(context.module.path)] = jnp.stack(extremes)
         return call(*inputs, **options)
 
+    assert isinstance(network.module, nn.Module)
     with nn.intercept_methods(record):
         network.module.apply({"params": network.params}, frame[None].astype(np.float32))
     return found

@@ -70,7 +70,7 @@ def frames(source: str | Path, positions: str | None = None) -> list[Frame]:
     options = mroi.SourceOptions(positions=positions, every_nth=_EVERY_NTH.value)
     spans = [_span(text) for text in _SKIP.value]
     files = list_frames(source, options=options)
-    files = [file for file in files if not any(file.frame in span for span in spans)]
+    files = [file for file in files if not any(file.number in span for span in spans)]
     count = min(_SAMPLE.value or len(files), len(files))
     files = [files[index * len(files) // count] for index in range(count)]
     return files[: _QUICK_FRAMES if runner.QUICK.value else None]
@@ -97,7 +97,7 @@ def _stride(files: list[Frame]) -> int:
     """The usual step between the numbers of the frames kept, since the rule counts by number."""
     if not (_EVERY_NTH.value or _SAMPLE.value):
         return 1
-    steps = sorted((b.frame or 0) - (a.frame or 0) for a, b in itertools.pairwise(files))
+    steps = sorted((b.number or 0) - (a.number or 0) for a, b in itertools.pairwise(files))
     return max(steps[len(steps) // 2], 1) if steps else 1
 
 

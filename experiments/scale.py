@@ -22,12 +22,11 @@ from experiments.sweep import measuring
 from experiments.synthetic import open_synthetic_map
 from experiments.traverses import Traverses
 from mroi_jax.extraction.batching import joined
+from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.mapfile.store import Store
-from mroi_jax.search.index import Index
 from mroi_jax.search.ranking import rank_candidates
 from mroi_jax.search.shortlist import shortlist_by_code, shortlist_length
-from mroi_jax.search.table import load_index
-from mroi_jax.sources.listing import list_frames
+from mroi_jax.search.table import load_codes
 
 _PLACES = flags.DEFINE_integer("places", 1_000_000, "The size of the large map.")
 _MAP = flags.DEFINE_string("map", None, "Where to keep the large map.")
@@ -38,27 +37,27 @@ POOR_WORDS = 16
 _QUERIES_A_CALL = 8
 
 
-def best_places(store: Store, index: Index, queries: mroi.Features, words: int) -> np.ndarray:
+def best_places(store: Store, index: CodeIndex, queries: mroi.Features, words: int) -> np.ndarray:
     """Through an index of the first `words` of each global code."""
     recipe, best = store.header.recipe, []
     for start in range(0, queries.images, _QUERIES_A_CALL):
         some = queries[start : start + _QUERIES_A_CALL]
         codes = np.asarray(some.global_code)[:, :words]
-        shortlist = shortlist_by_code(recipe, index, codes, shortlist_length(recipe))
+        shortlist = shortlist_by_code(store.method, index, codes, shortlist_length(store.method))
         candidates = store.landmarks(np.asarray(shortlist.place_ids))
-        best.append(rank_candidates(recipe, some, candidates, shortlist, 0.0).place_ids[:, 0])
+        best.append(rank_candidates(recipe, some, candidates, shortlist).place_ids[:, 0])
     return np.concatenate(best)
 
 
 def agreement(store: Store, queries: mroi.Features) -> tuple[float, float]:
     """How often the map's own index, and a poor one, lead to the exact search's best place."""
-    place_ids, words = np.arange(store.count()), store.header.recipe.global_words
-    exact = load_index(store, place_ids, exact=True)
+    place_ids, words = np.arange(store.count()), store.method.global_words
+    exact = load_codes(store, place_ids, exact=True)
     poor = mroi.HammingIndex(exact.codes[:, :POOR_WORDS], exact.count)
     expected = best_places(store, exact, queries, words)
     return (
         float(
-            np.mean(best_places(store, load_index(store, place_ids), queries, words) == expected)
+            np.mean(best_places(store, load_codes(store, place_ids), queries, words) == expected)
         ),
         float(np.mean(best_places(store, poor, queries, POOR_WORDS) == expected)),
     )
@@ -79,14 +78,14 @@ def report_agreement(store: Store, codes: Traverses) -> None:
 def report_times(large: Store, small: Store, extractor: mroi.Extractor, flat: Path) -> None:
     def load() -> object:
         with contextlib.closing(Store(large.path)) as store:
-            return jax.block_until_ready(load_index(store, store.place_ids(0, store.count())))
+            return jax.block_until_ready(load_codes(store, store.place_ids(0, store.count())))
 
     large.global_codes(np.arange(large.count()), large.count()).tofile(flat)
     calls = {"Opening the map and loading its codes": load}
     calls["Reading them from a flat file"] = functools.partial(np.fromfile, flat, np.uint32)
     _compare(common.time_in_turns(calls, turns=7), most=3)
 
-    photos = itertools.cycle(file.path for file in list_frames(common.gardens("night_right")))
+    photos = itertools.cycle(common.image_paths(common.gardens("night_right")))
     calls = {
         f"JPEG to answer among {store.count():,}": functools.partial(
             lambda places: places.localize(next(photos)), mroi.PlaceMap(store, extractor)

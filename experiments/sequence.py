@@ -7,7 +7,6 @@ import contextlib
 from collections.abc import Iterator
 
 import numpy as np
-from mroi_jax.mapping.answering import Answerer
 
 import mroi_jax as mroi
 from experiments import common, runner
@@ -15,7 +14,9 @@ from experiments.acceptance_cases import MARGIN
 from experiments.traverses import Traverses, best_places
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
-from mroi_jax.methods.calibration import FALSE_ACCEPTS, confidence_for_rate
+from mroi_jax.methods.calibration import FALSE_ACCEPTS
+from mroi_jax.search.index import Index
+from mroi_jax.sequences.localizer import answer_in_sequence
 
 
 def orders(frames: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -36,7 +37,7 @@ def in_sequence(
     with contextlib.closing(Store.temporary(Header.of(codes.extractor))) as store:
         store.append([mroi.Place(f"walk/{x}", b"-") for x in range(places.images)], places)
         frames = (queries[[row]] for row in range(queries.images))
-        answers = Answerer(store).in_sequence(frames, 1, confidence_for_rate(FALSE_ACCEPTS))
+        answers = answer_in_sequence(Index(store), frames, 1, FALSE_ACCEPTS)
         best = [match for (match,) in answers]
     return np.array([int(x.place[5:]) for x in best]), np.array([x.accepted for x in best])
 

@@ -21,7 +21,6 @@ from experiments.peers.anyloc import AnyLoc, fit_vocabulary, vlad
 from experiments.peers.style import Style
 from experiments.traverses import percent_within
 from mroi_jax.atomic import replacing
-from mroi_jax.sources.listing import list_frames
 
 _MODEL = flags.DEFINE_string("anyloc_model", "facebook/dinov2-large", "Small, base or large.")
 _BLOCK = flags.DEFINE_integer("anyloc_block", 20, "Whose values are taken, counting from 0.")
@@ -77,7 +76,7 @@ def _cells(traverse: str) -> torch.Tensor:
     file = Path(_CACHE.value, name)
     if not file.exists():
         model = AnyLoc(_tensors(), _BLOCK.value, Style(device=inputs.device()))
-        paths = [image.path for image in list_frames(common.gardens(traverse))]
+        paths = common.image_paths(common.gardens(traverse))
         cells = torch.cat([model.cells(x).cpu() for x in images.read_batches(paths, _size(), 2)])
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as partial:

@@ -10,8 +10,6 @@ import cv2
 import jax
 import numpy as np
 import torch
-from mroi_jax.extraction.codes import describe_boxes
-from mroi_jax.extraction.pooling import pool_rois
 
 import mroi_jax as mroi
 from experiments import common, runner
@@ -23,9 +21,7 @@ from experiments.peers.boxes import BINS, TorchBoxes, TorchHashedBoxes
 from experiments.peers.hamming import quickest_search
 from experiments.peers.opencv import opencv
 from experiments.peers.style import Style
-from mroi_jax.methods.features import landmarks_of
 from mroi_jax.networks.network import Network
-from mroi_jax.search.ranking import score_all
 from mroi_jax.sources.listing import list_frames
 
 _PLACES = 1000
@@ -53,7 +49,8 @@ class Setting:
         return self._queries[np.arange(1, count + 1) % self.originals]
 
     def boxes(self, frames: np.ndarray) -> np.ndarray:
-        return np.stack([np.asarray(self.extractor.bing(frame)) for frame in frames])  # type: ignore[misc]
+        bing = self.extractor.parameters["bing_model"]
+        return np.stack([np.asarray(bing(frame)) for frame in frames])
 
     @functools.cached_property
     def places(self) -> mroi.DeviceMap:
@@ -183,6 +180,8 @@ def _whole(setting: Setting) -> Iterator[Contest]:
 def _stages(setting: Setting) -> Iterator[Contest]:
     extractor, frames = setting.extractor, setting.frames(1)
     recipe, boxes = extractor.recipe, setting.boxes(frames)
+    method = recipe.method
+    assert isinstance(method, mroi.Boxes)
 
     def joined(layers: list[jax.Array], *shape: int) -> np.ndarray:
         return np.concatenate([np.reshape(x, (*shape, -1)) for x in layers], axis=-1)
@@ -203,7 +202,7 @@ def _stages(setting: Setting) -> Iterator[Contest]:
     )
     pooled = yield from stages.stage(
         "RoI pooling",
-        functools.partial(pool_rois, recipe, extractor.network),
+        functools.partial(common.pool_rois, extractor),
         (maps, boxes.astype(np.float32)),
         lambda model, maps: model.pool(maps, boxes),
         layout=lambda pooled: pooled.permute(0, 2, 3, 1),
@@ -211,18 +210,16 @@ def _stages(setting: Setting) -> Iterator[Contest]:
     )
     yield from stages.stage(
         "fusion and projection",
-        lambda pooled, mask, blocks: (
-            describe_boxes(recipe, [], pooled, mask, [x.T for x in blocks]).descriptors
-        ),
-        (pooled, np.ones(boxes.shape[:2], bool), jax.tree.leaves(extractor.projection)),
+        lambda pooled, mask, parameters: method.encode(parameters, [], pooled, mask).descriptors,
+        (pooled, np.ones(boxes.shape[:2], bool), extractor.parameters),
         lambda model, pooled: model.project(pooled),
         layout=lambda descriptors: descriptors[None],
     )
     shares = next(iter(setting.models.values())).as_shares(boxes)[0]
     yield from stages.stage(
         f"matching {setting.count:,} places",
-        functools.partial(score_all, recipe),
-        (landmarks_of(recipe, extractor(frames)), setting.places.landmarks),
+        method.score_all,
+        (method.stored_landmarks(extractor(frames)), setting.places.landmarks),
         lambda model, descriptors: model.match(descriptors, shares),
         layout=lambda scores: scores[None],
     )

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
-from mroi_jax.extraction.codes import describe_cells
-from mroi_jax.mapping.scoring import score_places
 
 import mroi_jax as mroi
 from experiments import common
@@ -22,7 +21,7 @@ from experiments.peers.cells import TorchCells
 from experiments.peers.export import export_cells
 from experiments.peers.hamming import as_words, quickest_search
 from mroi_jax.frames.images import read_picture
-from mroi_jax.methods.features import landmarks_of
+from mroi_jax.methods.method import Batch, Parameters
 
 _QUERIES_ONE_BY_ONE = 8
 _BATCHES = 4
@@ -126,6 +125,7 @@ def _stages(
     title: str, extractor: mroi.Extractor, places: mroi.DeviceMap, peers: Peers, frames: np.ndarray
 ) -> Iterator[Contest]:
     recipe, batch = extractor.recipe, len(frames)
+    assert isinstance(recipe.method, mroi.Cells)
     stages = Stages(title, peers.models, torch.from_numpy(frames).to(inputs.device()), batch)
     maps = yield from stages.stage(
         "network",
@@ -136,12 +136,12 @@ def _stages(
     )
     features = yield from stages.stage(
         "projection and whitening",
-        functools.partial(describe_cells, recipe),
-        ([maps], jax.tree.leaves(extractor.projection), extractor.position_bias),
+        functools.partial(_describe_maps, recipe),
+        (maps, extractor.parameters),
         lambda model, layers: model.describe(layers),
         as_array=lambda features: np.asarray(features.descriptors),
     )
-    queries = landmarks_of(recipe, extractor(frames))
+    queries = recipe.method.stored_landmarks(extractor(frames))
     assert places.index is not None
     shortlist = np.asarray(places.index.search(features.global_code, recipe.shortlist or 1)[1])
     candidates = peers.landmarks[torch.tensor(shortlist, device=inputs.device())]
@@ -150,8 +150,15 @@ def _stages(
         functools.partial(_score_each, recipe),
         (queries, places.landmarks[shortlist]),
         lambda model, cells: model.scores(cells, candidates),
-        words=candidates.numel() * recipe.region_count,
+        words=candidates.numel() * recipe.method.cell_count,
     )
+
+
+def _describe_maps(recipe: mroi.Recipe, maps: jax.Array, parameters: Parameters) -> mroi.Features:
+    """The method without the network: a stand-in for that returns the maps as they are."""
+    given = mroi.Network(lambda layers, _: layers, {recipe.layers[0]: maps})
+    batch = Batch(jnp.zeros((len(maps), 1, 1, 3)), recipe.image_size, None, given, recipe.layers)
+    return dataclasses.replace(recipe.method.describe(parameters, batch), boxes_xyxy=None)
 
 
 def _score_each(
@@ -159,5 +166,5 @@ def _score_each(
 ) -> jax.Array:
     step = queries.images if inputs.on_gpu() else None
     return jax.lax.map(
-        lambda pair: score_places(recipe, *pair), (queries, candidates), batch_size=step
+        lambda pair: recipe.method.score(*pair), (queries, candidates), batch_size=step
     )

@@ -16,7 +16,6 @@ from experiments.peers.export import PLAIN_DEFAULT
 from experiments.peers.style import Style, styles
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.mapfile.store import Store
-from mroi_jax.sources.listing import list_frames
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "The size of the large maps.")
 _BATCH = flags.DEFINE_integer("batch", None, "The larger batch: 8 on a CPU and 64 on a GPU.")
@@ -46,7 +45,7 @@ def large_map() -> int:
 
 def photos(traverse: str, count: int | None = None) -> list[Path]:
     """Photos spread evenly along a traverse of Gardens Point: by default, those that are mapped."""
-    paths = [file.path for file in list_frames(common.gardens(traverse))]
+    paths = common.image_paths(common.gardens(traverse))
     paths = paths[:: 25 if runner.QUICK.value else 1]
     return paths if count is None else [paths[i * len(paths) // count] for i in range(count)]
 

@@ -9,7 +9,6 @@ from experiments import common
 from experiments.benchmark import inputs
 from experiments.peers.images import read_frame
 from experiments.recall import gardens_recall, recall_of_codes
-from mroi_jax.sources.listing import list_frames
 
 
 def of_default() -> dict[str, list[float]]:
@@ -18,8 +17,8 @@ def of_default() -> dict[str, list[float]]:
 
     @functools.cache
     def codes(traverse: str) -> mroi.Features:
-        files = list_frames(common.gardens(traverse))
-        frames = [read_frame(file.path, plain.recipe.image_size) for file in files]
+        paths = common.image_paths(common.gardens(traverse))
+        frames = [read_frame(path, plain.recipe.image_size) for path in paths]
         return common.describe(plain, np.stack(frames))
 
     return {

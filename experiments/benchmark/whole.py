@@ -27,7 +27,7 @@ def hashed() -> Iterator[Contest]:
     extractor, count = inputs.load_plain("lsh-conv3"), inputs.large_map()
     mapped, frames = _frames(extractor)
     features, styles = common.describe(extractor, mapped), inputs.peer_styles()
-    assert isinstance(extractor.projection, mroi.StructuredProjection)
+    projection = extractor.parameters["projection"]
 
     def search_among(features: mroi.Features) -> Search:
         with inputs.place_map(extractor, features, count) as places:
@@ -54,7 +54,7 @@ def hashed() -> Iterator[Contest]:
         yield contest(f"{work}, the peer with dense hyperplanes", ours, dense, search)
     with inputs.place_map(extractor, features, count) as places:
         ours = contenders.one_by_one(Claim(), places, frames)
-        models = {x: TorchWhole(extractor, Structured(extractor.projection, x), x) for x in styles}
+        models = {x: TorchWhole(extractor, Structured(projection, x), x) for x in styles}
         yield contest(f"{work}, both structured", ours, models, search_among(features))
 
     start = torch.from_numpy(frames[:1]).to(inputs.device())
@@ -68,7 +68,7 @@ def hashed() -> Iterator[Contest]:
     yield from stages.stage(
         "structured projection",
         mroi.StructuredProjection.__call__,
-        (extractor.projection, vectors),
+        (projection, vectors),
         lambda model, vectors: model.project(vectors),
     )
 
@@ -120,8 +120,8 @@ def _frames(extractor: mroi.Extractor) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hyperplanes(extractor: mroi.Extractor) -> torch.Tensor:
-    assert isinstance(extractor.projection, mroi.StructuredProjection)
-    shape = extractor.projection.outputs, extractor.projection.inputs
+    projection = extractor.parameters["projection"]
+    shape = projection.outputs, projection.inputs
     return torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=torch.bfloat16)
 
 

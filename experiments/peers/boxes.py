@@ -15,6 +15,7 @@ from experiments.peers.cells import tile_matrix
 from experiments.peers.export import folding_signs, projection_matrix
 from experiments.peers.hamming import Search, agreements, as_words
 from experiments.peers.style import Style
+from mroi_jax.methods.encoding import tile_bits
 
 BINS = 6
 _CROPS_AT_ONCE_ON_CPU = 10
@@ -117,7 +118,7 @@ class TorchHashedBoxes(TorchBoxes):
         self.search = search
         self.codes = as_words(places.landmarks.landmark_codes, style.device)
         corner = projection_matrix(extractor)[: sum(self.caffe.channels)]
-        self.corner = style.tensor(corner[:, : self.recipe.global_bits_a_cell])
+        self.corner = style.tensor(corner[:, : tile_bits(self.recipe.bits)])
         sizes = [BINS**2 * count for count in self.caffe.channels]
         self.signs = [x.to(style.device) for x in folding_signs(extractor, sizes)]
         self.global_bits = style.program(self._global_bits)

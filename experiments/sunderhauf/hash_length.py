@@ -75,7 +75,7 @@ def main() -> None:
         for bits in lengths:
             f1s, gaps = [], []
             for seed in range(1 if runner.QUICK.value else _SEEDS.value):
-                project = draw(kind, extractor.recipe.dimensions, bits, seed)
+                project = draw(kind, extractor.recipe.floats, bits, seed)
                 for pair, x, axes in zip(pairs, judged, plots, strict=True):
                     shares = x.hashed(project, bits)
                     curve = x.curve(np.cos(np.pi * shares))

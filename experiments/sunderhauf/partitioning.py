@@ -23,7 +23,7 @@ from experiments.synthetic import open_synthetic_map
 from mroi_jax.evaluation.truth.base import Verdict
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.mapfile.schema import record_dtype
-from mroi_jax.search.index import Search
+from mroi_jax.search.index import Index
 from mroi_jax.sources.listing import list_frames
 
 _SCENES = flags.DEFINE_string("scenes", None, "Folders named by class; by default, --data's.")
@@ -46,6 +46,7 @@ def split_scenes(folder: Path) -> None:
         for part in ("train", "scenes", "views"):
             (folder / part / name).mkdir(parents=True)
         for number, file in enumerate(list(members)[: 8 if runner.QUICK.value else None]):
+            assert file.path is not None
             if number % 2:
                 (folder / "train" / name / f"{number}.jpg").symlink_to(file.path)
                 continue
@@ -95,20 +96,20 @@ def time_search(extractor: mroi.Extractor, folder: Path) -> None:
     recipe = extractor.recipe
     features, queries = (common.describe_source(extractor, folder / x) for x in ("scenes", "views"))
     count = 2000 if runner.QUICK.value else _PLACES.value
-    count = min(count, _MOST_BYTES // record_dtype(recipe).itemsize)
+    count = min(count, _MOST_BYTES // record_dtype(recipe.method).itemsize)
     rows = np.linspace(0, queries.images - 1, 32).astype(int)
 
-    def search_all(search: Search, queries: mroi.Features) -> None:
+    def search_all(index: Index, queries: mroi.Features) -> None:
         for row in rows:
-            search.rank(queries[row : row + 1], top_k=1, least=2)
+            index.rank(queries[row : row + 1], top_k=1)
 
     with contextlib.closing(
         open_synthetic_map(folder / "big", extractor, features, count)
     ) as store:
         whole = dataclasses.replace(queries, scenes=None)
         calls = {
-            "Everything": functools.partial(search_all, Search(store), whole),
-            "Partitioned": functools.partial(search_all, Search(store), queries),
+            "Everything": functools.partial(search_all, Index(store), whole),
+            "Partitioned": functools.partial(search_all, Index(store), queries),
         }
         times = common.time_in_turns(calls, turns=1 if runner.QUICK.value else 9, per=len(rows))
     runner.table(

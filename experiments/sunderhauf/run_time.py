@@ -15,7 +15,6 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from mroi_jax.search.ranking import score_all
 from mroi_jax.sources.listing import list_frames
 
 _PLACES = flags.DEFINE_integer("places", 100_000, "Their codes are random, which costs the same.")
@@ -69,10 +68,11 @@ def main() -> None:
     block = query[np.zeros(_PLACES_A_BLOCK, int)]
     count = max(min(_FLOAT_PLACES.value, places) // _PLACES_A_BLOCK, 1)
     blocks = [jax.tree.map(jax.numpy.array, block) for _ in range(count)]
+    score_all = jax.jit(recipe.method.score_all)
 
     calls: dict[str, Call] = {
         "network": common.ready(mroi.Extractor.__call__, extractor, frame),
-        "floats search": lambda: jax.device_get([score_all(recipe, query, x) for x in blocks]),
+        "floats search": lambda: jax.device_get([score_all(query, x) for x in blocks]),
     }
     for bits in (4096, 8192):
         projection = mroi.StructuredProjection.draw(vector.size, bits)
