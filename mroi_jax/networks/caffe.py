@@ -108,7 +108,8 @@ def _inner_product(layer: Layer, values: jax.Array, weights: Weights) -> jax.Arr
     if math.prod(values.shape[1:]) != len(kernel):
         raise MroiError(
             f"{layer.name} takes {len(kernel)} values, but this image size gives it "
-            f"{math.prod(values.shape[1:])}; use the size that the network was trained at"
+            f"{math.prod(values.shape[1:])}; use the size that the network was trained at, "
+            "or choose convolutional --layers"
         )
     sums = product("bi,io->bo", _flatten(values), kernel, kernel.dtype)
     return (sums + weights["bias"][None])[:, None, None]
