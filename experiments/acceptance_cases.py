@@ -69,9 +69,7 @@ def _halves(route: str, mapped: str, seen: str, codes: Traverses) -> Iterator[Ca
         return Case(route, name, codes[mapped][kept], kept, codes[seen][asked], asked)
 
     for half in np.array_split(frames, 2):
-        if (
-            codes.extractor.recipe.method.ranks_sequences
-        ):  # It needs whole runs of frames on both sides.
+        if codes.extractor.recipe.method.ranks_sequences:  # It needs whole runs on both sides.
             yield case("", half, frames)
             continue
         yield case("", half, frames[:: -(-len(frames) // _MOST_QUERIES)])

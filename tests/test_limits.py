@@ -68,7 +68,7 @@ def read(path):
             return read_mean(path)
         case ".gz":
             return mroi.Bing.load(path.parent)
-    images = [Frame(path, "0.jpg", 0)]
+    images = [Frame("0.jpg", path, number=0)]
     return mroi.choose_ground_truth(queries=images, places=images, ground_truth=path)
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from mroi_jax.mapping import resident
 
 import mroi_jax as mroi
+from mroi_jax.search import table
 from tests.mapping.test_ranking import RECIPE, near, random_features
 
 
 def assert_split(places, devices, rows):
-    for table in jax.tree.leaves((places.index and places.index.codes, places.landmarks)):
-        shares = table.addressable_shards
+    for array in jax.tree.leaves((places.index and places.index.codes, places.landmarks)):
+        shares = array.addressable_shards
         assert [share.device for share in shares] == devices
         assert [len(share.data) for share in shares] == [rows] * len(devices)
 
@@ -53,7 +53,7 @@ def check_map(street, path):
         assert answers(three) == answers(one)
         assert answers(three, sequence=True) == answers(one, sequence=True)
         assert three.localize(street / "night" / "4.jpg")[0].place == "night/4.jpg"
-        resident._BYTES_ON_A_CPU = 0  # Only the global codes stay on the devices then.
+        table._BYTES_ON_A_CPU = 0  # Only the global codes stay on the devices then.
         with mroi.PlaceMap.open(path, devices=jax.devices()[:3]) as streaming:
             assert answers(streaming) == answers(one)
 

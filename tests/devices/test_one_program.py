@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
-from mroi_jax.mapping import resident
 
 import mroi_jax as mroi
 from mroi_jax.cli import devices
 from mroi_jax.frames.images import read_picture
+from mroi_jax.search import table
 
 SIZE = (131, 163)
 
@@ -87,8 +87,8 @@ def test_a_map_on_the_device_answers_as_one_that_streams_while_it_grows(
                 f"night/{n}.jpg" for n in range(12)
             ]
 
-    monkeypatch.setattr(resident, "_BYTES_ON_A_CPU", 0)
-    monkeypatch.setattr(resident, "load_map", None)
+    monkeypatch.setattr(table, "_BYTES_ON_A_CPU", 0)
+    monkeypatch.setattr(table, "_read_landmarks", None)
     with mroi.PlaceMap.open(tmp_path / "map", devices=jax.devices()[:1]) as too_large:
         assert too_large.localize(night / "3.jpg")[0].place == "night/3.jpg"
 

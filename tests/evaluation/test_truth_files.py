@@ -31,7 +31,7 @@ def listed(folder, numbers):
 
 def mapped(files, without=None):
     return [
-        mroi.Place(x.name, file_digest(x.path), x.path.parent, x.frame)
+        mroi.Place(x.name, file_digest(x.path), x.path.parent, x.number)
         for x in files
         if x.path.stem != str(without)
     ]

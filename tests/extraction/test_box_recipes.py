@@ -2,13 +2,12 @@ import cv2
 import jax
 import numpy as np
 import pytest
-from mroi_jax.mapping import scoring, shelves
 
 import mroi_jax as mroi
 from experiments.random_caffe import encode
 from mroi_jax.frames.images import read_picture
 from mroi_jax.kernels.boxes import grid_boxes
-from mroi_jax.methods.features import landmarks_of
+from mroi_jax.methods import boxes as box_method
 from tests import twins
 from tests.caffe_nets import run, small_net
 
@@ -30,6 +29,10 @@ def frame(street):
     return read_picture(street / "day" / "2.jpg", SIZE).pixels_rgb
 
 
+def matrix_of(extractor):
+    return np.vstack([block.T for block in extractor.parameters["projection"]])
+
+
 def layers_of(extractor, image):
     model = mroi.load_caffe_model(extractor.network.location)
     inputs = (image[..., ::-1] - model.mean_bgr).transpose(2, 0, 1)[None]
@@ -44,7 +47,7 @@ def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
     if "lsh" in name:
         pooled = [bins - bins.mean(axis=(1, 2), keepdims=True) for bins in pooled]
     layers = [twins.fuse_layers([x.reshape(3, -1)]) for x in pooled]
-    matrix = np.vstack(extractor.matrix)
+    matrix = matrix_of(extractor)
     projected = (
         twins.fold(layers, len(matrix), 0) if "lsh" in name else np.hstack(layers)
     ) @ matrix
@@ -67,7 +70,7 @@ def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
         layers_of(extractor, cv2.resize(np.float32(crop), (side, side)))[0].ravel()
         for crop in crops
     ]
-    expected = twins.fuse_layers([pool5 @ np.vstack(extractor.matrix)])
+    expected = twins.fuse_layers([pool5 @ matrix_of(extractor)])
     np.testing.assert_allclose(extractor(frame, boxes_xyxy=boxes).descriptors, expected, atol=1e-4)
 
 
@@ -75,13 +78,14 @@ def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
 def test_scoring_places_in_steps_changes_no_score(small, frame, name, monkeypatch):
     extractor = small(name)
     frames = np.stack([np.roll(frame, 9 * shift, axis=1) for shift in range(7)])
-    places = landmarks_of(extractor.recipe, extractor(frames, boxes_xyxy=np.stack([BOXES] * 7)))
+    method = extractor.recipe.method
+    places = method.stored_landmarks(extractor(frames, boxes_xyxy=np.stack([BOXES] * 7)))
 
     def scores():
-        return jax.jit(lambda x: scoring.score_places(extractor.recipe, x[2], x))(places)
+        return jax.jit(lambda x: method.score(x[2], x))(places)
 
     at_once = scores()
-    monkeypatch.setitem(scoring._PAIRS_A_STEP, "cpu", 25)  # Three steps of three places.
+    monkeypatch.setitem(box_method._PAIRS_A_STEP, "cpu", 25)  # Three steps of three places.
     np.testing.assert_allclose(scores(), at_once, atol=1e-6)
     assert len(np.unique(at_once)) == 7
 
@@ -110,8 +114,8 @@ def test_the_grid_has_as_many_different_boxes_as_asked_inside_the_image(count):
 def test_a_growing_map_answers_as_the_one_program_form_does(
     small, frame, tmp_path, name, monkeypatch
 ):
-    monkeypatch.setattr(shelves, "_FEWEST_TO_ROUND", 40)  # From there on, floats are in int8.
-    monkeypatch.setattr(shelves, "multiplies_int8", lambda: True)
+    monkeypatch.setattr(box_method, "_FEWEST_TO_ROUND", 40)  # From there on, floats are in int8.
+    monkeypatch.setattr(box_method, "multiplies_int8", lambda: True)
     extractor = small(name, landmarks=14)
     frames = np.stack([np.roll(frame, (3 * n, 17 * n), (0, 1)) for n in range(70)])
     with mroi.PlaceMap.create(tmp_path / "map.mroi", extractor) as places:

@@ -38,7 +38,9 @@ def test_the_pipeline_equals_the_recipe_written_in_numpy(exact, frames):
     cells = np.asarray(layers["attention8"], np.float64)
     fused = twins.fuse_layers([cells - cells.mean(axis=-1, keepdims=True)])
     centred = fused - fused.mean(axis=(1, 2), keepdims=True) - load_position_bias(("attention8",))
-    units = twins.fuse_layers([centred.reshape(2, 220, -1) @ np.vstack(exact.projection)])
+    units = twins.fuse_layers(
+        [centred.reshape(2, 220, -1) @ np.vstack(exact.parameters["projection"])]
+    )
     whitened = twins.fuse_layers([np.stack(list(map(twins.whiten, units)))])
     tiles = [
         np.stack(

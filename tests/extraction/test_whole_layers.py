@@ -43,7 +43,7 @@ def test_a_hashed_score_is_the_cosine_that_the_bits_estimate(
     options = {"weights": weights, "precision": "float32"}
     vectors = mroi.load_extractor("holistic", **options)(frames).descriptors[:, 0]
     hashed = mroi.load_extractor("holistic", bits=bits, hyperplanes=hyperplanes, **options)
-    projection = hashed.projection
+    projection = hashed.parameters["projection"]
     matrix = (
         np.vstack(projection) if hyperplanes == "dense" else twins.structured_matrix(projection)
     )

@@ -2,9 +2,9 @@ import shutil
 
 import jax
 import pytest
-from mroi_jax.mapping import adding, building
 
 import mroi_jax as mroi
+from mroi_jax import adding, building
 
 
 @pytest.fixture

@@ -12,17 +12,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from mroi_jax.mapping import drafts, merging, processes, resident
-from mroi_jax.mapping.sharing import check_same_map
 
 import mroi_jax as mroi
 from experiments import kills
+from mroi_jax.answering import require_same_map
+from mroi_jax.distributed import Job
+from mroi_jax.mapfile import drafts, merging
 from mroi_jax.mapfile.database import create_database
 from mroi_jax.mapfile.entries import Entry
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.removing import remove
 from mroi_jax.mapfile.store import Store
 from mroi_jax.networks.precision import operand_dtype
+from mroi_jax.search import table
 
 
 def test_adding_merging_and_building_both_give_the_same_answers(day_map, street, tmp_path):
@@ -119,8 +121,8 @@ def as_two_processes(monkeypatch):
         with ThreadPoolExecutor(2) as pool:
             return list(pool.map(call, arguments))
 
-    monkeypatch.setattr(processes, "spans_processes", lambda _: True)
-    monkeypatch.setattr(processes, "gather_arrays", gather)
+    monkeypatch.setattr(Job, "has_several_processes", True)
+    monkeypatch.setattr(Job, "gather_arrays", gather)
     return run
 
 
@@ -129,7 +131,7 @@ def as_two_processes(monkeypatch):
 def test_the_processes_of_a_job_stay_in_step_when_a_removal_overtakes_one(
     read, room, as_two_processes, noise, noise_map, monkeypatch
 ):
-    monkeypatch.setattr(resident, "_BYTES_ON_A_CPU", room)
+    monkeypatch.setattr(table, "_BYTES_ON_A_CPU", room)
     plain, once = getattr(Store, read), threading.Lock()
 
     def remove_then_read(*arguments, **options):
@@ -140,7 +142,7 @@ def test_the_processes_of_a_job_stay_in_step_when_a_removal_overtakes_one(
     def answer(path):
         with mroi.PlaceMap.open(path, devices=jax.devices()[:1]) as places:
             if read == "count":
-                check_same_map(places._mesh, places._store)
+                require_same_map(places._job, places._store)
             return places.localize(noise / "b" / "299.png")[0].place
 
     monkeypatch.setattr(Store, read, remove_then_read)
@@ -151,7 +153,7 @@ def test_the_processes_of_a_job_stay_in_step_when_a_removal_overtakes_one(
 def test_processes_with_different_maps_are_refused(as_two_processes, noise):
     def check(name):
         with contextlib.closing(Store(noise / name)) as store:
-            check_same_map(jax.make_mesh((1,), ("x",)), store)
+            require_same_map(Job.on(jax.devices()[:1]), store)
 
     with pytest.raises(mroi.MroiError, match="different sources, maps"):
         as_two_processes(check, "a.mroi", "b.mroi")
@@ -270,16 +272,16 @@ def test_a_merged_walk_from_memory_keeps_its_order_after_removals(tmp_path):
 
 
 def test_a_clash_in_a_merge_offers_a_prefix(noise, tmp_path):
-    (tmp_path / "a").mkdir()
-    shutil.copy(noise / "b" / "0.png", tmp_path / "a")
-    mroi.build_map(tmp_path / "other", tmp_path / "a", kills.RECIPE)
+    (namesake := tmp_path / "elsewhere" / "a").mkdir(parents=True)
+    shutil.copy(noise / "b" / "0.png", namesake)
+    mroi.build_map(tmp_path / "other", namesake, kills.RECIPE)
     out, maps = tmp_path / "out", [noise / "a.mroi", tmp_path / "other"]
     with pytest.raises(mroi.MroiError, match=r"a/0\.png.*--prefix"):
         mroi.merge_maps(out, maps)
     assert not out.exists()
     mroi.merge_maps(out, maps, prefixes=["x/"])
     with mroi.PlaceMap.open(shutil.copy(maps[0], tmp_path)) as added:
-        added.add(tmp_path / "a", prefix="x/")
+        added.add(namesake, prefix="x/")
     assert kills.contents(out) == kills.contents(tmp_path / "a.mroi")
     with pytest.raises(mroi.MroiError, match="--overwrite"):
         mroi.merge_maps(out, maps[0])
@@ -306,12 +308,12 @@ def test_maps_from_machines_that_round_differently_merge_and_match(
 def test_a_merge_stops_if_a_map_loses_places_but_not_if_it_gains_some(
     noise, noise_places, tmp_path, monkeypatch
 ):
-    path, join = noise_places._store.path, merging.join_routes
+    path, plan = noise_places._store.path, merging._plan
     edits = [
         lambda: noise_places.remove("a/0.png"),
         lambda: noise_places.add(noise / "a" / "0.png"),
     ]
-    monkeypatch.setattr(merging, "join_routes", lambda maps: (edits.pop()(), join(maps)))
+    monkeypatch.setattr(merging, "_plan", lambda maps: (edits.pop()(), plan(maps))[1])
     mroi.merge_maps(tmp_path / "merged", path)
     assert kills.contents(tmp_path / "merged") == kills.contents(noise / "both.mroi")
     with pytest.raises(mroi.MroiError, match="lost places meanwhile"):
@@ -320,12 +322,14 @@ def test_a_merge_stops_if_a_map_loses_places_but_not_if_it_gains_some(
 
 def test_a_merge_of_maps_that_conflict_is_refused_by_name(extractor, day_map, tmp_path):
     header, other = Header.of(extractor), tmp_path / "other"
+    projection, bias = header.parameters["projection"], header.parameters["position_bias"]
     changes = {
         "seed": {"recipe": mroi.get_recipe(seed=1)},
         "weights": {"weights_digest": "0" * 64},
-        "projection": {"projection_digest": "0" * 64, "projection": None},
-        "projection,": {"projection_digest": "0" * 64, "projection": header.projection[::-1]},
-        "position bias": {"position_bias": -header.position_bias},
+        "projection": {"parameters": {"position_bias": bias}},
+        "projection,": {"parameters": header.parameters | {"projection": projection[::-1]}},
+        "projection, so": {"drawn_digest": "0" * 64},
+        "position bias": {"parameters": header.parameters | {"position_bias": -bias}},
         "unfinished": {},
     }
     for cause, change in changes.items():

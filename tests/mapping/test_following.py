@@ -5,12 +5,13 @@ import dataclasses
 
 import numpy as np
 import pytest
-from mroi_jax.mapping.answering import Answerer
 
 import mroi_jax as mroi
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store
+from mroi_jax.search.index import Index
+from mroi_jax.sequences.localizer import answer_in_sequence
 from mroi_jax.sequences.route_filter import RouteFilter
 from tests import twins
 
@@ -85,9 +86,11 @@ def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extr
     frames.mask[6] = False
     with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
         store.append([mroi.Place(f"walk/{x}", b"-") for x in range(60)], mapped)
-        answerer = Answerer(store)
-        answers = [x for (x,) in answerer.in_sequence((frames[[n]] for n in range(8)), 1, 2)]
-        assert next(answerer.in_sequence([frames[[4]]], 1, 2))[0].place == "walk/5"
+        index = Index(store)
+        answers = [
+            x for (x,) in answer_in_sequence(index, (frames[[n]] for n in range(8)), 1, 0.01)
+        ]
+        assert next(answer_in_sequence(index, [frames[[4]]], 1, 0.01))[0].place == "walk/5"
     assert [x.place for x in answers] == [f"walk/{x}" for x in range(36, 44)]
     assert (
         [x.accepted for x in answers]

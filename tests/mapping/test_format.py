@@ -15,7 +15,7 @@ import mroi_jax as mroi
 from experiments import kills
 from mroi_jax.mapfile.database import create_database
 from mroi_jax.mapfile.header import Header
-from mroi_jax.mapfile.places import place_checksum
+from mroi_jax.mapfile.places import PlaceRow
 from mroi_jax.mapfile.store import Store
 
 RECKON = "; UPDATE places SET checksum = reckon(id, name, digest, traverse, frame, time, position)"
@@ -23,7 +23,7 @@ RECKON = "; UPDATE places SET checksum = reckon(id, name, digest, traverse, fram
 
 def execute(path, script):
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.create_function("reckon", 7, place_checksum)
+        database.create_function("reckon", 7, lambda *row: PlaceRow(*row).checksum())
         database.executescript(script)
 
 
@@ -152,7 +152,7 @@ def test_a_strangers_models_are_checked_and_start_no_download(extractor, tmp_pat
     elsewhere = {"weights_location": address, "weights_digest": "0"}
     for change, cause in (
         (elsewhere, "no weights at"),
-        (elsewhere | {"recipe": mroi.get_recipe("lsh-conv3"), "projection": None}, "no weights at"),
+        (elsewhere | {"recipe": mroi.get_recipe("lsh-conv3"), "parameters": {}}, "no weights at"),
         ({"scene_classifier": kinds}, "no weights at"),
         ({"scene_classifier": kinds.replace(image_size=(10**5, 10**5))}, "damaged"),
         ({"scene_classifier": kinds.replace(network="os.system")}, "damaged"),

@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from mroi_jax.mapping import database, drafts
 
 import mroi_jax as mroi
 from experiments import kills
 from mroi_jax import atomic
+from mroi_jax.mapfile import database, drafts
 from mroi_jax.mapfile.removing import remove
 from mroi_jax.mapfile.store import Store
+
+FORMAT_1 = Path(__file__).with_name("format_1.mroi")
 
 
 @pytest.mark.parametrize("command", kills.COMMANDS)
@@ -61,7 +63,7 @@ def test_a_replacement_spares_a_finished_map_that_has_its_drafts_name(noise, noi
     assert (len(kills.contents(other)), len(kills.contents(noise_map))) == (300, 600)
 
 
-def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
+def test_a_half_written_copy_fails_its_check_and_gives_no_wrong_name(noise, noise_map, tmp_path):
     """A commit writes its pages in rising order, so a kill leaves the first few."""
     with contextlib.closing(Store(noise_map)) as store:
         # With free pages the file does not grow, which SQLite would notice by itself.
@@ -78,29 +80,38 @@ def test_a_copy_of_a_half_written_file_is_whole_or_refused(noise_map, tmp_path):
     for cut in [*pages, len(after)]:
         copy.write_bytes(after[:cut] + before[cut:])
         try:
-            Store(copy).close()
+            mroi.check_map(copy)
         except mroi.MroiError:
             refused += 1
+            assert kills.wrong_answers(copy, noise, kept=expected[1]) == []
         else:
             assert kills.contents(copy) in expected
     assert 5 < refused < len(pages)
 
 
-@pytest.mark.parametrize("backup", ["closed", "open", "smaller"])
-def test_a_restored_backup_is_spared_the_journal_of_a_killed_writer(backup, noise, noise_map):
-    journal = Path(f"{noise_map}-journal")
-    saved = {"closed": noise_map.read_bytes(), "smaller": (noise / "a.mroi").read_bytes()}
-    with contextlib.closing(Store(noise_map)) as store:
-        remove(store, "b/0.png")
-        saved["open"] = noise_map.read_bytes()
-        remove(store, "a/1.png")
-        expected = kills.contents(noise_map)
+def killed_write(path):
+    """The bytes of the map and of its journal in the midst of a commit, which is then undone."""
+    with contextlib.closing(Store(path)) as store:
         store._connection.execute("PRAGMA cache_spill = 1")  # Pages are then written early.
         store._connection.execute("PRAGMA cache_size = 1")
         with contextlib.suppress(SystemExit), store.transaction(write=True) as writing:
             writing.execute("UPDATE places SET checksum = 0")
-            torn, left = noise_map.read_bytes(), journal.read_bytes()
+            writing.execute("UPDATE landmarks SET record = zeroblob(length(record))")
+            torn, left = path.read_bytes(), Path(f"{path}-journal").read_bytes()
             sys.exit()
+    assert torn != path.read_bytes()
+    return torn, left
+
+
+@pytest.mark.parametrize("backup", ["two commits older", "one commit older", "smaller", "format 1"])
+def test_a_restored_backup_is_spared_the_journal_of_a_killed_writer(backup, noise, noise_map):
+    journal = Path(f"{noise_map}-journal")
+    saved = {"smaller": (noise / "a.mroi").read_bytes(), "format 1": FORMAT_1.read_bytes()}
+    for age, name in (("two commits older", "b/0.png"), ("one commit older", "a/1.png")):
+        saved[age] = noise_map.read_bytes()
+        mroi.remove_places(noise_map, name)
+    expected = kills.contents(noise_map)
+    torn, left = killed_write(noise_map)
     journal.write_bytes(left)
     noise_map.write_bytes(saved[backup])
     for use in (mroi.PlaceMap.open, mroi.check_map):
@@ -109,6 +120,33 @@ def test_a_restored_backup_is_spared_the_journal_of_a_killed_writer(backup, nois
     assert noise_map.read_bytes() == saved[backup]
     noise_map.write_bytes(torn)
     assert kills.contents(noise_map) == expected
+
+
+def test_a_backup_from_just_before_a_killed_write_takes_its_journal(noise_map):
+    saved, expected = noise_map.read_bytes(), kills.contents(noise_map)
+    Path(f"{noise_map}-journal").write_bytes(killed_write(noise_map)[1])
+    noise_map.write_bytes(saved)
+    assert kills.contents(noise_map) == expected
+
+
+def test_a_format_1_backup_is_spared_the_journal_of_its_upgraded_self(tmp_path):
+    path = Path(shutil.copy(FORMAT_1, tmp_path))
+    mroi.remove_places(path, next(iter(kills.contents(path))))
+    Path(f"{path}-journal").write_bytes(killed_write(path)[1])
+    shutil.copy(FORMAT_1, path)
+    with pytest.raises(mroi.MroiError, match=r"journal was left .* would damage"):
+        mroi.check_map(path)
+    assert path.read_bytes() == FORMAT_1.read_bytes()
+
+
+def test_the_journal_of_a_format_1_map_is_rolled_back_though_it_has_no_token(tmp_path):
+    path = Path(shutil.copy(FORMAT_1, tmp_path))
+    expected = kills.contents(path)
+    torn, left = killed_write(path)
+    path.write_bytes(torn)
+    Path(f"{path}-journal").write_bytes(left)
+    assert kills.contents(path) == expected
+    assert path.read_bytes() == FORMAT_1.read_bytes()
 
 
 def test_the_journal_of_another_sqlite_program_is_rolled_back(noise_map):
@@ -232,18 +270,10 @@ def test_a_file_is_on_the_disk_before_it_takes_its_name(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["add", "remove"])
-def test_a_repeat_with_nothing_to_do_clears_what_a_kill_on_closing_left(command, street, tmp_path):
-    path = tmp_path / "map.mroi"
-    mroi.build_map(path, street / "day", "seqslam")
-
-    def run(places):
-        return places.add(street / "night") if command == "add" else places.remove("day/3.jpg")
-
-    with mroi.PlaceMap.open(path) as killed:
-        run(killed)
-        killed._store._has_written = False
+def test_a_repeat_clears_a_journal_that_a_kill_left_unfinished(command, noise, tmp_path):
+    start, call = kills.COMMANDS[command]
+    path = shutil.copy(noise / start, tmp_path / "map.mroi")
     journal = tmp_path / "map.mroi-journal"
     journal.write_bytes(bytes(4096))  # SQLite fills in its header last.
-    with mroi.PlaceMap.open(path) as again:
-        run(again)
+    assert call(noise, path) > 0
     assert not journal.exists()

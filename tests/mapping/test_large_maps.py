@@ -4,19 +4,19 @@ import contextlib
 
 import numpy as np
 import pytest
-from mroi_jax.mapping import shelves
 
 import mroi_jax as mroi
 from experiments import common, scale
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.kernels.halves import HalvedIndex
+from mroi_jax.search import table
 
 PLACES = 17_000  # Enough to load in two threads.
 
 
 @pytest.fixture
 def store(extractor, gardens, tmp_path, monkeypatch):
-    monkeypatch.setattr(shelves, "_MOST_BYTES_TO_SCAN", 0)
+    monkeypatch.setattr(table, "_MOST_BYTES_TO_SCAN", 0)
     real = common.describe_source(extractor, sorted((gardens / "day_right").iterdir())[:32])
     with contextlib.closing(open_synthetic_map(tmp_path / "map", extractor, real, PLACES)) as made:
         yield made
@@ -25,7 +25,7 @@ def store(extractor, gardens, tmp_path, monkeypatch):
 def test_it_finds_the_exact_best_place_where_a_poor_one_fails_and_takes_new_places(
     store, extractor, gardens
 ):
-    assert isinstance(shelves.load_index(store, np.arange(PLACES)), HalvedIndex)
+    assert isinstance(table.load_codes(store, np.arange(PLACES)), HalvedIndex)
     night = sorted((gardens / "night_right").iterdir())
     ours, poor = scale.agreement(store, common.describe_source(extractor, night[:32]))
     assert poor < 0.99 <= ours

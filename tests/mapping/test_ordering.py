@@ -7,10 +7,10 @@ import string
 
 import numpy as np
 import pytest
-from mroi_jax.mapping import adding
 
 import mroi_jax as mroi
 from experiments import kills
+from mroi_jax import adding
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store
 from mroi_jax.report.plan import in_route_order
@@ -119,6 +119,10 @@ def test_a_folder_that_has_moved_keeps_its_traverse_but_a_namesake_gets_its_own(
     mroi.merge_maps(merged, [path, other])
     with mroi.PlaceMap.open(path) as places:
         places.add([moved, fill([0, 7, 8], folder=tmp_path / "tuesday" / "walk")])
+        # Each image is looked for in the first folder that holds it.
+        folders = {place.name: place.folder for place in places.places()}
+        assert [folders[name] for name in names[:6]] == [tmp_path / "walk", moved] * 3
+        shutil.rmtree(tmp_path / "walk")
         assert places.places()[0].folder == moved
     assert route_of(merged) == [names[:6]]
     assert route_of(path) == [names[:6], names[7:9]]

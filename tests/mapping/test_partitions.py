@@ -9,7 +9,7 @@ import mroi_jax as mroi
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.cli import main
 from mroi_jax.networks.scenes import gaussian_kernel
-from mroi_jax.search.index import Search
+from mroi_jax.search.index import Index
 from mroi_jax.training.kernel_machine import fit_kernel_machine
 from tests import twins
 
@@ -84,7 +84,7 @@ def test_a_query_searches_exactly_its_classes(scenes, alexnet, scene_search, tmp
     everything = np.ones(600, bool)  # For a query with no class, and for one whose class is empty.
     mixed = everything if scene_search == "likely" else members[:, 0]
     with contextlib.closing(open_synthetic_map(tmp_path / "map", extractor, mapped, 600)) as store:
-        found = Search(store).rank(queries, 1, least=2, real=5).place_ids[:, :32]
+        found = Index(store).rank(queries, 1, real=5).place_ids[:, :32]
     for query, allowed in enumerate([*members.T, mixed, everything, everything]):
         ids = np.flatnonzero(allowed)
         _, nearest = twins.search(queries.global_code[[query]], mapped.global_code[ids], 32)

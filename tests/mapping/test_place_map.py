@@ -138,7 +138,7 @@ def test_a_map_keeps_its_own_settings_and_projection(street, tmp_path):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "format 2.*upgrade"),
+        ("PRAGMA user_version = 3", "format 3.*upgrade"),
         ("PRAGMA application_id = 0", "is not a map"),
         ("UPDATE header SET recipe = '{}'", "damaged"),
         ("DROP TABLE landmarks", "damaged"),

@@ -15,9 +15,11 @@ RECIPE = mroi.get_recipe(image_size=(56, 70), bits=64, calibration=CALIBRATION)
 def random_features(count, seed=0):
     random = np.random.default_rng(seed)
     return mroi.Features(
-        global_code=twins.random_codes(random, count, RECIPE.global_words),
-        landmark_codes=twins.random_codes(random, count, RECIPE.region_count, RECIPE.words),
-        mask=np.ones((count, RECIPE.region_count), bool),
+        global_code=twins.random_codes(random, count, RECIPE.method.global_words),
+        landmark_codes=twins.random_codes(
+            random, count, RECIPE.method.cell_count, RECIPE.bits // 32
+        ),
+        mask=np.ones((count, RECIPE.method.cell_count), bool),
         grid=np.tile(np.uint16([4, 5]), (count, 1)),
     )
 

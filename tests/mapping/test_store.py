@@ -9,7 +9,8 @@ import mroi_jax as mroi
 from mroi_jax.mapfile.database import create_database
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
-from mroi_jax.search.table import CodeShelf, capacity_for
+from mroi_jax.search.index import Index
+from mroi_jax.search.table import capacity_for
 from tests import twins
 
 
@@ -24,7 +25,7 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
     create_database(path, Header.of(extractor), finished=True)
     empty_size = path.stat().st_size
     with contextlib.closing(Store(path)) as store:
-        index, count = CodeShelf(store), 0
+        index, count = Index(store), 0
         for stop in (1, 255, 256, 257, 900, 1024, 1025, 1600, total):
             ids = np.arange(max(count - 2, 0), stop)  # Two of them are there already.
             places = [mroi.Place(f"walk/{id}.jpg", b"d" * 32) for id in ids]
@@ -33,8 +34,10 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
             )
             count = stop
             asked = np.array([0, count - 1, *random.integers(count, size=6)])
-            assert index.nearest(features[asked], 48).place_ids[:, 0].tolist() == asked.tolist()
-            assert store.labels(asked.tolist()) == [(f"walk/{id}.jpg", None) for id in asked]
+            assert index.shortlist(features[asked], 48).place_ids[:, 0].tolist() == asked.tolist()
+            assert store.labels(asked.tolist()) == [
+                (f"walk/{id}.jpg", None, "walk") for id in asked
+            ]
             stored = store.landmarks(asked)
             np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])
             np.testing.assert_array_equal(stored.mask, features.mask[asked])

@@ -93,7 +93,7 @@ def test_hashed_layers(hyperplanes, alexnet, gardens):
     if hyperplanes == "dense":
         projection = Dense(torch.tensor(projection_matrix(extractor)).T, Style())
     else:
-        projection = Structured(extractor.projection, Style())
+        projection = Structured(extractor.parameters["projection"], Style())
     peer = TorchWhole(extractor, projection, Style())
     places = mroi.DeviceMap.from_features(extractor.recipe, features[:2])
     ranking = mroi.rank_places(extractor.recipe, places, features)

@@ -95,7 +95,8 @@ def test_both_lenets_read_drawn_digits(models, name, with_prototxt):
 
 def test_later_layers_are_neither_loaded_nor_run(small_model):
     network = mroi.load_caffe_model(small_model).network(("norm1", "conv2"), np.dtype(np.float32))
-    assert (sorted(network.params), network.strides) == (["conv1", "conv2"], (4, 8))
+    assert sorted(network.params) == ["conv1", "conv2"]
+    assert [stride for _, stride in network.strides] == [4, 8]
     images = np.ones((1, 19, 19, 3), np.float32)  # Too small for pool2.
     assert network(images)["conv2"].shape == (1, 1, 1, 8)
     assert np.any(jax.grad(lambda x: network(x)["conv2"].sum())(images))
@@ -132,6 +133,9 @@ def test_only_maps_of_the_image_can_be_roi_pooled(tmp_path):
     net.dense("fc6", 40, cells=36)
     converted(net, tmp_path)
     settings = {"weights": tmp_path / "net.caffemodel", "layers": ["fc6"], "regions": "grid"}
-    assert len(mroi.load_extractor("crops-alexnet", **settings).matrix[0]) == 40
-    with pytest.raises(mroi.MroiError, match="fc6 is not a map"):
+    (block,) = mroi.load_extractor("crops-alexnet", **settings).parameters["projection"]
+    assert len(block.T) == 40
+    with pytest.raises(mroi.MroiError, match=r"fc6 takes .* choose convolutional --layers"):
         mroi.load_extractor("mroi-alexnet", **settings)
+    with pytest.raises(mroi.MroiError, match="fc6 is not a map"):
+        mroi.load_extractor("mroi-alexnet", **settings, image_size=(227, 227))

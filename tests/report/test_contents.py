@@ -16,7 +16,7 @@ from tests.test_docs import run_examples
 
 def recorded(matches, places, truth=None):
     """A run whose queries are named by their numbers."""
-    queries = [Frame(Path("none"), str(n), n) for n in range(len(matches))]
+    queries = [Frame(str(n), Path("none"), number=n) for n in range(len(matches))]
     run = Run(queries, [mroi.Place(name, b"", frame=frame) for name, frame in places.items()])
     answers = list(run.record((str(n), found) for n, found in enumerate(matches)))
     if truth:

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import mroi_jax as mroi
 from mroi_jax.frames.images import Picture, file_digest
-from mroi_jax.mapfile.places import digest_of
 from mroi_jax.report.photos import place_photos, query_photos
 from mroi_jax.sources.listing import list_frames
 from tests.sources.clips import number_shown, write_clip
 
 
 def as_places(files):
-    return [mroi.Place(file.name, digest_of(file), file.traverse) for file in files]
+    return [mroi.Place(file.name, file.digest(), file.traverse) for file in files]
 
 
 def test_a_moved_or_changed_image_is_not_shown(day_copy):

@@ -79,7 +79,7 @@ def test_utm_names_give_positions_and_no_order(tmp_path):
     real = folder(tmp_path / "a@b", ["@0500123.45@6958000.10@56@J@-27.5@153.0@@.jpg"])
     fake = folder(tmp_path / "fake", ["@0@2.4@@@@@.jpg"])
     (file,) = list_frames(real)
-    assert (file.position, file.frame) == (Utm(500123.45, 6958000.1, "56J"), None)
+    assert (file.position, file.number) == (Utm(500123.45, 6958000.1, "56J"), None)
     assert list_frames(fake)[0].position == Utm(0, 2.4, "")
     with pytest.raises(MroiError, match="mix the coordinate frames utm and wgs84"):
         list_frames([real, photo(tmp_path / "a.jpg", ["N", (1, 0, 0), "E", (1, 0, 0)])])
@@ -104,8 +104,8 @@ def test_tables(positions, walk, text, kind, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name,lat,lon\nnight/0.jpg,1,2\n", "for other files"),
-        ("frame,x,y\n7,1,2\n", "for other files"),
+        ("name,lat,lon\nnight/0.jpg,1,2\n", "for other frames"),
+        ("frame,x,y\n7,1,2\n", "for other frames"),
         ("name,lat,lon\n0.jpg,153,-27\n", "line 2: latitude 153, longitude -27 is out of range"),
         ("name,lat,lon\n0.jpg,1,\n", "line 2: a coordinate is missing"),
         ("name,x,y\n0.jpg,1,2\n0,1,3\n", "line 3: 0 has another position"),
@@ -181,7 +181,7 @@ def test_kitti_is_thinned_by_its_list_of_times(tmp_path):
     images = folder(tmp_path / "image_0", [f"{number:06d}.png" for number in range(6)])
     (tmp_path / "times.txt").write_text("".join(f"{0.4 * number:e}\n" for number in range(6)))
     files = list_frames(images, options=SourceOptions(every_seconds=1))
-    assert [file.frame for file in files] == [0, 3, 5]
+    assert [file.number for file in files] == [0, 3, 5]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_folders_are_searched_in_natural_order_and_numbered_by_traverse(tree):
     links = {"lap2/up": "..", "above": "..", "self": "self", "alias": "lap2", "gone": "nowhere"}
     for link, target in (links | {"lap2/on": "../lap10", "lap10/back": "../lap2"}).items():
         (tree / link).symlink_to(target)
-    assert [(image.name, image.frame) for image in list_frames(tree)] == [
+    assert [(image.name, image.number) for image in list_frames(tree)] == [
         ("walk/2.JPG", 2),
         ("walk/10.jpg", 10),
         ("walk/lap2/a.tif", 0),

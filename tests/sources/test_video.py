@@ -4,11 +4,10 @@ import threading
 import av
 import numpy as np
 import pytest
-from mroi_jax.formats import video_index
 
-from mroi_jax import MroiError
+from mroi_jax import MroiError, PlaceMap, load_extractor
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.mapfile.places import digest_of
+from mroi_jax.sources import video_index
 from mroi_jax.sources.listing import list_frames
 from mroi_jax.sources.reading import read_batches, read_chosen
 from mroi_jax.sources.video_decoding import decode_frames
@@ -31,7 +30,7 @@ def read(files, size=SIZE, **options):
 
 
 def assert_true_to_their_names(pairs):
-    assert [number_shown(picture) for _, picture in pairs] == [file.frame for file, _ in pairs]
+    assert [number_shown(picture) for _, picture in pairs] == [file.number for file, _ in pairs]
 
 
 @pytest.fixture
@@ -46,8 +45,8 @@ def test_frames_are_numbered_as_they_are_shown(tmp_path, name, codec, options):
     assert [file.seconds for file in files] == pytest.approx(np.arange(FRAMES) / RATE)
     pairs = read(files)
     assert_true_to_their_names(pairs)
-    assert [picture.digest for _, picture in pairs] == list(map(digest_of, files))
-    assert len(set(map(digest_of, files))) == FRAMES
+    assert [picture.digest for _, picture in pairs] == [file.digest() for file in files]
+    assert len({file.digest() for file in files}) == FRAMES
     for stride in (7, 13):
         for (_, thinned), (_, whole) in zip(read(files[::stride]), pairs[::stride], strict=True):
             np.testing.assert_array_equal(thinned.pixels_rgb, whole.pixels_rgb)
@@ -75,12 +74,12 @@ def test_the_rotation_flag_is_honoured(tmp_path, quarters, mirrored):
 def test_a_variable_frame_rate_is_thinned_by_its_stamps(tmp_path):
     path = write_clip(tmp_path / "a.mp4", stamps=[0, 1, 2, 10, 11, 25, 29, 30])
     files = list_frames(path, options=SourceOptions(every_seconds=1))
-    assert [file.frame for file in files] == [0, 3, 5, 7]
+    assert [file.number for file in files] == [0, 3, 5, 7]
 
 
 def test_a_trimmed_clip_starts_at_its_first_shown_frame(tmp_path):
     pairs = read(list_frames(write_clip(tmp_path / "a.mp4", stamps=range(-3, 17))))
-    assert [(file.frame, number_shown(picture)) for file, picture in pairs] == [
+    assert [(file.number, number_shown(picture)) for file, picture in pairs] == [
         (number, number + 3) for number in range(17)
     ]
 
@@ -99,8 +98,9 @@ def test_a_trimmed_clip_starts_at_its_first_shown_frame(tmp_path):
 )
 def test_the_start_is_read_as_each_phone_writes_it(tmp_path, tags, expected):
     path = write_clip(tmp_path / "a.mp4", tags={"creation_time": "2024-05-01T10:00:00Z"} | tags)
-    ((file, picture),) = read(list_frames(path)[RATE : RATE + 1])
-    assert file.time == picture.time == expected
+    with PlaceMap.temporary(load_extractor("seqslam")) as places:
+        places.add([frame := list_frames(path)[RATE]])
+        assert frame.time == places.places()[0].time == expected
 
 
 @pytest.mark.parametrize(("name", "codec", "options"), [KINDS[0], KINDS[3], KINDS[7]])
@@ -157,7 +157,7 @@ def test_stopping_early_leaves_no_thread(clip):
 
 def test_a_dash_camera_clip(data):
     files = list_frames(data / "video/solidWhiteRight.mp4", options=SourceOptions(every_seconds=2))
-    assert [file.frame for file in files] == [0, 50, 100, 150, 200]
+    assert [file.number for file in files] == [0, 50, 100, 150, 200]
     assert {picture.source_size for _, picture in read(files)} == {(540, 960)}
 
 
@@ -173,7 +173,7 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
 def test_pixels_that_are_not_square_are_stretched(tmp_path, turn, size):
     wide = {"sample_aspect_ratio": fractions.Fraction(3, 2)}
     files = list_frames(write_clip(tmp_path / "a.mp4", turn=turn, stamps=[0], settings=wide))
-    (picture,) = decode_frames(files, None)
+    (picture,) = decode_frames([file.pixels for file in files], None)
     assert picture.pixels_rgb.shape[:2] == picture.source_size == size
 
 
@@ -182,5 +182,5 @@ def test_the_range_of_levels_is_the_one_that_the_video_states(tmp_path, is_full_
     """Phones use all of 0 to 255. The clip's grey of 20 is stored as 33 either way."""
     settings = {"color_range": 1 + is_full_range}
     files = list_frames(write_clip(tmp_path / "a.mp4", stamps=[0], settings=settings))
-    (picture,) = decode_frames(files, None)
+    (picture,) = decode_frames([file.pixels for file in files], None)
     assert picture.pixels_rgb[24, 32].mean() == pytest.approx(33 if is_full_range else 20, abs=2)
