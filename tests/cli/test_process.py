@@ -9,6 +9,8 @@ import threading
 
 import pytest
 
+import mroi_jax as mroi
+from experiments import kills
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
 
@@ -62,6 +64,13 @@ def query(hub, day_map, street, tmp_path):
     return run
 
 
+@pytest.fixture
+def quick_query(query, day_map, street):
+    """The same on a map whose recipe has no network, and so little to compile."""
+    mroi.build_map(day_map, street / "day", kills.RECIPE, overwrite=True)
+    return query
+
+
 def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub, tmp_path):
     first = query()
     assert "\n6.jpg,1,day/6.jpg," in first.stdout, first.stderr
@@ -85,17 +94,18 @@ def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub
     assert all(file.stat().st_size > 1000 for file in cut)
 
 
-def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(query):
+def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(quick_query):
     """Loading starts the backend, after which no job could be joined."""
-    alone = query()
+    alone = quick_query()
+    assert "\n6.jpg,1,day/" in alone.stdout, alone.stderr
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     for _ in range(2):
-        job = query(f"--coordinator=127.0.0.1:{port}", "--processes=1", "--process=0")
+        job = quick_query(f"--coordinator=127.0.0.1:{port}", "--processes=1", "--process=0")
         assert (job.returncode, job.stdout) == (0, alone.stdout), job.stderr
 
 
-def test_jaxs_notices_come_only_when_asked_for_though_the_backend_starts_early(query):
+def test_jaxs_notices_come_only_when_asked_for_though_the_backend_starts_early(quick_query):
     script = """
 import logging, jax
 from mroi_jax.cli.main import main
@@ -103,8 +113,8 @@ devices = jax.devices
 jax.devices = lambda *x: logging.getLogger("jax").warning("A GPU may be present") or devices(*x)
 main()
 """
-    assert [query(start=["-c", script]).stderr for _ in range(2)] == ["Ran on cpu.\n"] * 2
-    assert "A GPU may be present" in query(start=["-c", script, "-v", "0"]).stderr
+    assert [quick_query(start=["-c", script]).stderr for _ in range(2)] == ["Ran on cpu.\n"] * 2
+    assert "A GPU may be present" in quick_query(start=["-c", script, "-v", "0"]).stderr
 
 
 def test_a_missing_flag_file_gets_one_line(tmp_path):

@@ -30,8 +30,9 @@ def random_boxes(random, count, width, height):
 def test_pooling_equals_caffes_loop_bit_for_bit(dtype, shape, bins):
     random = np.random.default_rng(0)
     values = random.normal(-50, 40, shape).astype(dtype)
-    inside = random_boxes(random, 40, 16 * shape[1] - 16, 16 * shape[0] - 16)
-    for boxes in (inside, np.concatenate([inside, AWKWARD_BOXES])):
+    inside = random_boxes(random, 40 + len(AWKWARD_BOXES), 16 * shape[1] - 16, 16 * shape[0] - 16)
+    # Both sets have one shape, so that they share a program.
+    for boxes in (inside, np.concatenate([inside[:40], AWKWARD_BOXES])):
         found = np.asarray(mroi.roi_max_pool(values, boxes, output_size=bins))
         assert found.tobytes() == twins.roi_max_pool(values, boxes, 1 / 16, bins).tobytes()
 
