@@ -22,8 +22,10 @@ def test_a_moved_or_changed_image_is_not_shown(day_copy):
 def test_frames_of_a_video_are_shown_until_it_changes(tmp_path):
     frames = list_frames(write_clip(tmp_path / "clip.mp4"))
     chosen = [frames[31], frames[7]]
-    for photos in (place_photos(as_places(chosen)), query_photos(chosen)):
-        assert [number_shown(Picture(x, b"", (0, 0))) for x in photos.values()] == [7, 31]
+    by_name = {frame.name: photo for frame, photo in query_photos(chosen).items()}
+    for photos in (place_photos(as_places(chosen)), by_name):
+        shown = {name: number_shown(Picture(x, b"", (0, 0))) for name, x in photos.items()}
+        assert shown == {"clip.mp4#7": 7, "clip.mp4#31": 31}
     write_clip(tmp_path / "clip.mp4", "mpeg4", stamps=range(20))
     assert not place_photos(as_places(chosen))
 

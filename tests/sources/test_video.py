@@ -10,7 +10,6 @@ from mroi_jax.frames.options import SourceOptions
 from mroi_jax.sources import video_index
 from mroi_jax.sources.listing import list_frames
 from mroi_jax.sources.reading import read_batches, read_chosen
-from mroi_jax.sources.video_decoding import decode_frames
 from tests.sources.clips import FRAMES, RATE, SIZE, number_shown, scene, write_clip
 
 KINDS = [
@@ -173,7 +172,7 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
 def test_pixels_that_are_not_square_are_stretched(tmp_path, turn, size):
     wide = {"sample_aspect_ratio": fractions.Fraction(3, 2)}
     files = list_frames(write_clip(tmp_path / "a.mp4", turn=turn, stamps=[0], settings=wide))
-    (picture,) = decode_frames([file.pixels for file in files], None)
+    ((_, picture),) = read(files, None)
     assert picture.pixels_rgb.shape[:2] == picture.source_size == size
 
 
@@ -182,5 +181,5 @@ def test_the_range_of_levels_is_the_one_that_the_video_states(tmp_path, is_full_
     """Phones use all of 0 to 255. The clip's grey of 20 is stored as 33 either way."""
     settings = {"color_range": 1 + is_full_range}
     files = list_frames(write_clip(tmp_path / "a.mp4", stamps=[0], settings=settings))
-    (picture,) = decode_frames([file.pixels for file in files], None)
+    ((_, picture),) = read(files, None)
     assert picture.pixels_rgb[24, 32].mean() == pytest.approx(33 if is_full_range else 20, abs=2)
