@@ -172,7 +172,7 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
 def test_pixels_that_are_not_square_are_stretched(tmp_path, turn, size):
     wide = {"sample_aspect_ratio": fractions.Fraction(3, 2)}
     files = list_frames(write_clip(tmp_path / "a.mp4", turn=turn, stamps=[0], settings=wide))
-    ((_, picture),) = read(files, None)
+    ((_, picture),) = read(files, lambda own: own)
     assert picture.pixels_rgb.shape[:2] == picture.source_size == size
 
 
@@ -181,5 +181,5 @@ def test_the_range_of_levels_is_the_one_that_the_video_states(tmp_path, is_full_
     """Phones use all of 0 to 255. The clip's grey of 20 is stored as 33 either way."""
     settings = {"color_range": 1 + is_full_range}
     files = list_frames(write_clip(tmp_path / "a.mp4", stamps=[0], settings=settings))
-    ((_, picture),) = read(files, None)
+    ((_, picture),) = read(files, lambda own: own)
     assert picture.pixels_rgb[24, 32].mean() == pytest.approx(33 if is_full_range else 20, abs=2)
