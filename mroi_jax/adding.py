@@ -26,7 +26,7 @@ DigestOf = Callable[[Frame], bytes]  # `Frame.digest`, or a function that rememb
 
 @dataclasses.dataclass(frozen=True)
 class Adder:
-    """Commits as it goes, so the same call after an interruption does only the rest.
+    """Adds frames and commits as it goes, so a repeat after an interruption does only the rest.
 
     Attributes:
         store: None in those processes of a job that only help to describe.
@@ -105,7 +105,7 @@ def new_frames(
 
 
 def _assign_traverses(store: Store, repeated: Sequence[Frame], new: Sequence[Frame]) -> None:
-    """A folder that was moved or copied is known by the frames that the map has of it."""
+    """Joins a moved or copied folder to its traverse, known by the frames that both have."""
     names = collections.defaultdict(list)
     for frame in repeated:
         names[traverse_of(frame.name), frame.folder].append(frame.name)

@@ -12,6 +12,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.describing import Described, one_by_one
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
+from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.store import Store
 from mroi_jax.results.matches import Answer
 from mroi_jax.search.index import Index
@@ -44,7 +45,7 @@ def answer_batches(
 def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
     """A map's own places as queries, from their stored codes."""
     length, removals = store.method.batch_size(), store.removals()
-    frames = [Frame(x.name, "", number=x.frame, folder=x.folder) for x in store.places()]
+    frames = list(map(_as_frame, store.each_place(with_positions=False)))
     starts = range(0, len(frames), length)
     for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
         batch = frames[start : start + length]
@@ -66,6 +67,12 @@ def require_same_map(job: Job, store: Store) -> None:
     while job.has_several_processes and not job.all_agree(ours := sample()):
         if job.minimum(ours == sample()):  # Else a write came between the processes' reads.
             raise MroiError(DIFFERENT_WORK)
+
+
+def _as_frame(place: Place) -> Frame:
+    """A frame without pixels. It names its traverse's first folder, so that a route stays whole."""
+    folders = place.source.folders if place.source else ()
+    return Frame(place.name, "", number=place.frame, folder=folders[0] if folders else None)
 
 
 def _route_of(frame: Frame) -> object:

@@ -11,7 +11,7 @@ from mroi_jax.adding import Adder, new_frames
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.extraction.describing import on_devices
-from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.extractor import Extractor, check_extractor
 from mroi_jax.extraction.loading import choose_recipe, load_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.frames.frame import Frame
@@ -54,8 +54,10 @@ def build_map(
         **options: Those of `SourceOptions`.
     """
     path, job = Path(path), Job.on(devices)
-    if extractor is not None and (recipe != "default" or weights or bing_model or scene_classifier):
-        raise MroiError("an extractor brings its own recipe and weights; leave those out")
+    if extractor is not None:
+        check_extractor(extractor)
+        if recipe != "default" or weights or bing_model or scene_classifier:
+            raise MroiError("an extractor brings its own recipe and weights; leave those out")
     size_for = (extractor.recipe if extractor else choose_recipe(recipe, weights)).size_for
     frames = open_sources(sources, "", SourceOptions(**options), size_for)
     work = _Listed(frames) if isinstance(frames, list) else _Stream(frames, job, overwrite)

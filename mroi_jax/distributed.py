@@ -39,7 +39,7 @@ class Job:
 
     @functools.cached_property
     def processes(self) -> list[int]:
-        """Their indices, of which the first leads."""
+        """The indices of the processes, of which the first leads."""
         if self.mesh is None:
             return [jax.process_index()]
         return sorted({device.process_index for device in self.mesh.devices.flat})
@@ -54,7 +54,7 @@ class Job:
         return jax.process_index() == self.processes[0]
 
     def connect(self) -> None:
-        """Call it before slow work: on CPUs, a first collective waits only 30 s for the others."""
+        """Opens the links between processes. Call it early: on CPUs that waits only 30 s."""
         assert self.mesh is not None
         self.minimum(0)
         rows = from_shares(self.mesh, self.mesh.size, lambda _: np.zeros(1, np.int32))
@@ -97,7 +97,7 @@ class Job:
             raise MroiError(DIFFERENT_WORK)
 
     def shareable(self, arrays: Tree) -> Tree:
-        """A program that spans processes cannot take arrays that are tied to the devices of one."""
+        """Moves arrays to the host if a program that spans processes is to take them."""
         return jax.device_get(arrays) if self.has_several_processes else arrays
 
 

@@ -116,7 +116,7 @@ class PlaceMap(StoreOwner):
 
     @property
     def extractor(self) -> Extractor:
-        """It cannot be replaced, since the map's codes are its own."""
+        """The extractor that describes images for this map. No other would match its codes."""
         return self._extractor
 
     @property
@@ -140,7 +140,7 @@ class PlaceMap(StoreOwner):
         return self._store.places(by_traverse=by_traverse)
 
     def each_place(self, *, placed: bool = True) -> Generator[Place, None, None]:
-        """As `places(by_traverse=True)`, one at a time, and with positions only if `placed`.
+        """Yields the places one traverse after another, with their positions only if `placed`.
 
         It lists the map as it was at the start, so the loop may use and edit the map.
         """

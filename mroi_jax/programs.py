@@ -61,9 +61,9 @@ _forecast: _Forecast | None = None
 
 
 def load_ahead(kind: object) -> None:
-    """It starts JAX's backend if a run of this kind has used `kept_jit` outside a distributed job.
+    """Starts to load, in a thread, the programs that the last run of this kind asked for first.
 
-    A wrong guess costs only the time of another core.
+    If there are any, it starts JAX's backend. A wrong guess costs only the time of another core.
     """
     global _forecast
     _forecast = _Forecast(kind)
@@ -133,7 +133,7 @@ def _found(name: str, function: Callable[[Any], object], types: Sequence[Any]) -
 
 
 def _loaded(serialized: Any, results: bytes) -> Program:
-    """It may run beside the imports, so it leaves the tree, which names our classes, pickled."""
+    """Loads a program. The results' tree stays pickled, as its classes may not be imported yet."""
     return deserialize_and_load(*serialized), results
 
 

@@ -58,7 +58,7 @@ def in_use(arguments: argparse.Namespace) -> Iterator[None]:
 
 
 def _join_processes(arguments: argparse.Namespace) -> None:
-    """It must come before any other use of JAX."""
+    """Joins the `jax.distributed` job. Call it before any other use of JAX."""
     given = [getattr(arguments, name, None) for name in ("coordinator", "processes", "process")]
     address, processes, process = given
     if given == [None] * 3:

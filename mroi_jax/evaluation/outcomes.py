@@ -68,12 +68,12 @@ class Evaluation:
 
     @property
     def unmapped_queries(self) -> int:
-        """Those with no right place in the map."""
+        """The queries with no right place in the map."""
         return sum(outcome.right_place is None for outcome in self.outcomes)
 
     @property
     def queries_in_map(self) -> list[str]:
-        """Those that are the very images that the map was built from."""
+        """The queries that are the very images that the map was built from."""
         return [outcome.query for outcome in self.outcomes if outcome.copy_in_map]
 
     @property

@@ -129,6 +129,12 @@ class Extractor:
         return boxes
 
 
+def check_extractor(extractor: object) -> None:
+    """Refuses what a caller may pass in its place, such as a recipe's name or a `Network`."""
+    if not isinstance(extractor, Extractor):
+        raise MroiError(f"extractor must come from load_extractor, and not be {extractor!r:.40}")
+
+
 def _check_images(images: Any) -> None:
     expected = "images must be uint8 of shape (batch, height, width, 3)"
     if not isinstance(images, jax.Array | np.ndarray):

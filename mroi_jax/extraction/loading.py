@@ -80,7 +80,7 @@ def load_extractor(
 
 
 def choose_recipe(recipe: str | Recipe, weights: Weights, **settings: Any) -> Recipe:
-    """As `get_recipe`. A saved extractor's own recipe stands, unless another one is named."""
+    """The recipe with its settings changed. A saved extractor's replaces the default one."""
     if (saved := saved_extractor(weights)) is None:
         return get_recipe(recipe, **settings)
     if isinstance(recipe, str) and (

@@ -121,6 +121,11 @@ def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
         if recipe not in RECIPES:
             raise MroiError(f"unknown recipe {recipe}; choose from {', '.join(RECIPES)}")
         recipe = RECIPES[recipe]
+    elif not isinstance(recipe, Recipe):
+        raise MroiError(
+            f"recipe must be a name or a Recipe, not {type(recipe).__name__}; "
+            "pass a network as `network=` and an extractor as `extractor=`"
+        )
     own = {name: settings.pop(name) for name in RECIPE_FIELDS & set(settings)}
     method = own.get("method", recipe.method)
     if not isinstance(method, Method):

@@ -117,7 +117,7 @@ class Recipe:
         return min(self.sizes, key=lambda size: abs(math.log(size[0] / size[1] * width / height)))
 
     def settings(self) -> dict[str, Any]:
-        """Its own and its method's, side by side, with the method by name."""
+        """The recipe's and the method's settings in one flat dict, with the method by name."""
         own = dataclasses.asdict(self)
         return own | {"method": self.method.name} | own["method"]
 

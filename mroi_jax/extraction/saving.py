@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mroi_jax.cache import remembered
-from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.extractor import Extractor, check_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.methods.method import NetworkFacts, Parameters
 from mroi_jax.networks.exported import ExportedModule
@@ -62,6 +62,7 @@ def save_extractor(
     It holds the recipe and every array as it is now, so the network keeps its precision. A network
     of your own is stored as `jax.export` programs, and then runs without your code.
     """
+    check_extractor(extractor)
     _CHECKPOINTS.check_target(Path(path), overwrite=overwrite)
     extractor = jax.device_get(jax.device_put(extractor))
     recipe, network = extractor.recipe, extractor.network

@@ -77,7 +77,7 @@ def decode(content: bytes, least_size: Callable[[Size], Size]) -> Decoded:
 
 
 def upright_pixels(image: Image.Image) -> Pixels:
-    """Those of an image that a caller has opened."""
+    """The pixels of a PIL image that a caller has opened, turned as its EXIF says."""
     image.load()  # This turns a TIFF upright, and drops its tag.
     return _pixels(image, _orientation(image))
 

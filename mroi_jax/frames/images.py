@@ -84,7 +84,7 @@ def array_digest(image: ArrayLike | Image.Image) -> bytes:
 
 
 def array_picture(image: ArrayLike | Image.Image, target: Target) -> Picture:
-    """As `read_picture`, for an image in memory."""
+    """Resizes an image in memory, and takes the digest of its pixels."""
     pixels = _checked_pixels(image)
     height, width = pixels.shape[:2]
     return Picture(resize_array(pixels, target), array_digest(pixels), (height, width))

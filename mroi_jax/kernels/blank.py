@@ -13,7 +13,7 @@ _LEAST_SHARE_OF_DETAIL = 0.1
 
 @jax.jit
 def shows_something(pixels: Float[Array, "batch height width 3"]) -> Bool[Array, " batch"]:
-    """A network gives all blank frames the same pattern, so unmasked they would match well.
+    """False for a blank frame. A network gives all those one pattern, so they would match.
 
     Detail is a pixel's difference from its neighbours' mean. Vignetting has none, and a time
     stamp covers too little of the frame.

@@ -10,7 +10,7 @@ Arrays = TypeVar("Arrays")
 
 
 def to_bits(values: jax.Array) -> jax.Array:
-    """The same bits as integers. XLA would take bfloat16 to float32 and back to move it."""
+    """Views floats as integers. To move bfloat16, XLA would take it to float32 and back."""
     return jax.lax.bitcast_convert_type(values, jnp.dtype(f"int{8 * values.dtype.itemsize}"))
 
 

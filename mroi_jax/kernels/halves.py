@@ -45,7 +45,7 @@ class HalvedIndex:
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int
     ) -> tuple[Int32[Array, "queries top_k"], Int32[Array, "queries top_k"]]:
-        """As `HammingIndex.search`."""
+        """Returns the distances and ids of the nearest codes that it finds, nearest first."""
 
         def in_full(found: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             query, distances, ids = found

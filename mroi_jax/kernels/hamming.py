@@ -29,14 +29,14 @@ def hamming_distances(
 def distances_by_code(
     codes: UInt32[Array, "codes words"], queries: UInt32[Array, "queries words"]
 ) -> Int32[Array, "codes queries"]:
-    """The same for many codes and few queries, in an order that reads each code only once."""
+    """Hamming distances of many codes to few queries. Each code is read only once."""
     return _distances(queries, codes).T if codes.shape[1] < _LANES else _distances(codes, queries)
 
 
 def distances_to_columns(
     queries: UInt32[Array, "queries words"], columns: UInt32[Array, "words codes"]
 ) -> Int32[Array, "queries codes"]:
-    """The same for transposed codes, with lanes across them: a short code cannot fill them."""
+    """Hamming distances to codes stored as columns, so that short codes still fill a register."""
     words = range(len(columns))
     counts = (_differing_bits(queries[:, word, None], columns[None, word]) for word in words)
     return functools.reduce(jnp.add, counts)

@@ -21,7 +21,7 @@ def largest(
 def largest_by_column(
     values: Real[Array, "length columns"], count: int
 ) -> tuple[Float[Array, "columns count"], Int32[Array, "columns count"]]:
-    """The same for each column.
+    """Each column's `count` largest values, as float32, and their rows.
 
     They all lie in the `count` blocks that have the largest maxima, so only those are sorted.
     """

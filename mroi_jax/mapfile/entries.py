@@ -107,7 +107,7 @@ def entries_of(
 
 
 def new_entries(database: Connection, entries: Sequence[Entry]) -> list[Entry]:
-    """Those that the map lacks. Ask under the write lock, since another writer may be quicker."""
+    """The entries that the map lacks. Call it under the write lock, or they may be added twice."""
     digests: dict[str, bytes] = {}
     new = []
     for entry in entries:

@@ -47,8 +47,6 @@ def extractor_for(
 
 
 def require_own_extractor(store: Store, extractor: Extractor) -> None:
-    if not isinstance(extractor, Extractor):
-        raise MroiError(f"extractor must come from load_extractor, and not be {extractor!r:.40}")
     if differences := store.header.differences(Header.of(extractor)):
         raise MroiError(
             f"this extractor and {store.path} differ in {', '.join(differences[:3])}, so their "

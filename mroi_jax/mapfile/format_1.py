@@ -88,7 +88,7 @@ def traverse_rows(database: Connection, condition: str, *values: object) -> list
 
 
 def upgrade(database: Connection) -> None:
-    """Call it inside a write transaction, so that a kill leaves one format or the other, whole."""
+    """Converts to format 2. Call it in a write transaction, so that a kill loses nothing."""
     header, traverses = read_header(database), traverse_rows(database, "1")
     for table in _NEW_TABLES:
         database.execute(f"DROP TABLE IF EXISTS {table}")

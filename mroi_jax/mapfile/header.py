@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.extractor import Extractor, check_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.mapfile.schema import Damage, checksum_of_columns
 from mroi_jax.networks.scenes import SceneClassifier
@@ -54,6 +54,7 @@ class Header:
 
     @classmethod
     def of(cls, extractor: Extractor) -> Self:
+        check_extractor(extractor)
         network = extractor.network
         return cls(
             extractor.recipe,
@@ -113,7 +114,7 @@ class Header:
         return found
 
     def without_paths(self) -> Self:
-        """A name from the catalogue stays, since it says nothing of this machine."""
+        """A copy that does not say where the weights lie. A name from the catalogue stays."""
 
         def kept(location: str | None) -> str | None:
             return location if location and location.isidentifier() else None

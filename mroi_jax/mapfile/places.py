@@ -111,7 +111,7 @@ def removal_count(database: Connection) -> int:
 
 
 def read_rows(database: Connection, condition: str, *values: object) -> Iterator[PlaceRow]:
-    """Those that meet an SQL condition, each checked."""
+    """The rows of `places` that meet an SQL condition, each verified by its checksum."""
     return checked_rows(database.execute(f"SELECT * FROM places WHERE {condition}", values))
 
 
@@ -129,7 +129,7 @@ def checked_rows(stored: Iterable[tuple]) -> Iterator[PlaceRow]:
 def as_places(
     rows: Iterable[PlaceRow], traverses: Mapping[int, Traverse], *, with_positions: bool = True
 ) -> Iterator[Place]:
-    """Reading the positions takes half of the time."""
+    """Turns rows into places. Without their positions it takes half of the time."""
     for place_id, name, digest, traverse_id, frame, time, stored in rows:
         if (traverse := traverses.get(traverse_id)) is None:
             raise Damage(f"place {place_id} is in no traverse")

@@ -19,7 +19,7 @@ from mroi_jax.results.matches import name_in_cell
 
 
 def remove_places(path: str | os.PathLike[str], names: str | Iterable[str]) -> int:
-    """As `PlaceMap.remove`, for a map that is not open. It needs no weights."""
+    """Removes places and traverses by name, and counts the places. It needs no weights."""
     with closing(Store(Path(path))) as store:
         store.require_finished()
         return remove(store, names)
@@ -31,7 +31,7 @@ def remove(store: Store, names: str | Iterable[str]) -> int:
     names = [stored_name(name) for name in given]
 
     def command(database: Connection) -> bytes:
-        """With the count, which tells whether places were added since."""
+        """Identifies this removal. The count in it tells whether places were added since."""
         return command_digest(["remove", place_count(database), *names])
 
     def is_repeat(database: Connection) -> bool:
@@ -68,7 +68,7 @@ def _ids_named(database: Connection, name: str) -> list[int]:
 
 
 def _traverse_named(database: Connection, name: str) -> int | None:
-    """By its name or label, or by more of its path. Refuses a name that fits several."""
+    """The id of the traverse with that name, label or end of path. It refuses a tie."""
     traverses = [traverse for traverse in labelled_traverses(database) if traverse.name]
     for typed in (name.rstrip("/"), name_in_cell(name).strip("/")):
         meant = [x for x in traverses if typed in (x.name, x.label)]

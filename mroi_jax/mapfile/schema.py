@@ -108,7 +108,7 @@ def checksum(content: bytes) -> int:
 
 
 def checksum_of_columns(columns: Iterable[Any]) -> int:
-    """Of text, bytes and NULLs, one after the other."""
+    """The checksum of a row's text, bytes and NULLs, joined in order."""
     return checksum(b"".join(x.encode() if isinstance(x, str) else x or b"" for x in columns))
 
 

@@ -114,7 +114,7 @@ class Store(Database):
             return entries.read_entries(database, self.method, number)
 
     def traverses(self) -> list[Traverse]:
-        """In the order added. Images that were named alone count as one, which has no name."""
+        """The traverses in the order added. Images named alone count as one, with no name."""
         with self.transaction() as database:
             found = traverses.labelled_traverses(database)
         singles = [traverse for traverse in found if not traverse.name]
@@ -138,7 +138,7 @@ class Store(Database):
             return {name: digest for name, digest in found if digest is not None}
 
     def labels(self, place_ids: Iterable[int]) -> list[Label]:
-        """Past the last place, the name is empty."""
+        """The label of each place. For an id past the last place, the name is empty."""
         with self.transaction() as database:
             is_shared = functools.cache(functools.partial(traverses.has_namesakes, database))
             labels = []
@@ -193,7 +193,7 @@ class Store(Database):
         return self.dealt_codes(place_ids, rows, parts=1)[0]
 
     def dealt_codes(self, place_ids: np.ndarray, rows: int, parts: int) -> list[np.ndarray]:
-        """As `global_codes`, with each code's words dealt in turn to several arrays, like cards."""
+        """Global codes split into `parts` arrays: array i has the words `i::parts` of each."""
         words = self.method.global_words
         dealt = [_aligned_zeros(rows, words // parts) for _ in range(parts)]
         chunks = place_ids // PLACES_A_CHUNK
@@ -251,7 +251,7 @@ class Store(Database):
         """Settles which traverse each named folder continues, given its frames that the map has."""
         with self.transaction(write=True) as database:
             for (name, folder), names in known_names.items():
-                traverses.traverse_for(database, name, folder, names)
+                traverses.join_traverse(database, name, folder, names)
 
     def append(self, new: Sequence[Place], features: Features) -> int:
         """Adds the places that are not yet in the map, all or none, and returns their number."""
@@ -270,7 +270,7 @@ class Store(Database):
         )
 
     def append_entries(self, given: Sequence[Entry]) -> int:
-        """As `append`. Each place joins the traverse of its folder, and gets its number there."""
+        """Adds the entries that the map lacks. Each is numbered in its folder's traverse."""
         with self.transaction(write=True) as database:
             new = entries.new_entries(database, given)
             traverse_for = functools.cache(functools.partial(traverses.traverse_for, database))
@@ -286,7 +286,7 @@ class Store(Database):
             return len(new)
 
     def append_copies(self, given: Sequence[Entry], traverse_ids: Mapping[str, int]) -> int:
-        """As `append`, for a merge, which has settled each place's traverse and number."""
+        """Adds the entries that the map lacks, with the traverses and numbers a merge chose."""
         with self.transaction(write=True) as database:
             new = entries.new_entries(database, given)
             ids = [traverse_ids[entry.place.name] for entry in new]
@@ -294,7 +294,7 @@ class Store(Database):
             return len(new)
 
     def _traverse_labels(self, database: Connection) -> dict[int, str]:
-        """They are worked out again only after a write, by this program or another."""
+        """Each traverse's label by id. It is cached until any program writes to the map."""
         version = database.execute("PRAGMA data_version").fetchone(), database.total_changes
         if self._labels[0] != version:
             self._labels = version, {x.id: x.label for x in traverses.labelled_traverses(database)}

@@ -42,7 +42,7 @@ class Traverse:
 
 
 def read_traverses(database: Connection, condition: str = "1", *values: object) -> list[Traverse]:
-    """Those that meet an SQL condition on `id` or `name`, in the order added, without labels."""
+    """The traverses that meet an SQL condition, in the order added, without labels."""
     read_rows = format_1.traverse_rows if format_of(database) == 1 else _rows
     return [
         Traverse(traverse_id, name, origin, places, present_folders(database, traverse_id, folders))
@@ -51,7 +51,7 @@ def read_traverses(database: Connection, condition: str = "1", *values: object) 
 
 
 def labelled_traverses(database: Connection) -> list[Traverse]:
-    """All of them. Images that were named alone have no traverse to speak of, and no label."""
+    """Every traverse, with its label. That is empty for images that were named alone."""
     traverses = read_traverses(database)
     uses = collections.Counter(traverse.name for traverse in traverses)
     longer = {x.id: x.longer_names() for x in traverses if x.name and uses[x.name] > 1}
@@ -93,12 +93,21 @@ def continued_traverse(
     return next((held for rule in rules for held in namesakes if rule(held)), None)
 
 
-def traverse_for(
-    database: Connection, name: str, folder: Path | None, known_names: Iterable[str] = ()
-) -> int:
-    """The id of the traverse that a folder's frames join, which is made if need be.
+def traverse_for(database: Connection, name: str, folder: Path | None) -> int:
+    """The id of the traverse that a folder's frames join, which is made if need be."""
+    traverse_id = join_traverse(database, name, folder)
+    if traverse_id is None:
+        traverse_id = insert_traverse(database, None, name, origin_of(folder))
+        record_folders(database, traverse_id, [folder] if folder else [])
+    return traverse_id
 
-    `known_names` are those of the folder's frames that are in the map already.
+
+def join_traverse(
+    database: Connection, name: str, folder: Path | None, known_names: Iterable[str] = ()
+) -> int | None:
+    """Records a folder under the traverse that it continues, if any, and returns that one's id.
+
+    `known_names` are the names of the folder's frames that are in the map already.
     """
     origin, folders = origin_of(folder), [folder] if folder else []
     query = "SELECT traverse FROM places WHERE name = ?"
@@ -108,13 +117,14 @@ def traverse_for(
     # Single images may come from thousands of folders, and need no more than their own.
     condition = ("name = ?", name) if name else ("name = '' AND origin = ?", origin)
     held = continued_traverse(read_traverses(database, *condition), origin, folders, shared)
-    traverse_id = held.id if held else insert_traverse(database, None, name, origin)
-    record_folders(database, traverse_id, folders)
-    return traverse_id
+    if held is None:
+        return None
+    record_folders(database, held.id, folders)
+    return held.id
 
 
 def insert_traverse(database: Connection, traverse_id: int | None, name: str, origin: bytes) -> int:
-    """With no places yet. Without an id, it is listed after the others."""
+    """Adds an empty traverse, and returns its id. By default it comes after the others."""
     query = "INSERT OR IGNORE INTO traverses VALUES (?, ?, ?, 0)"
     return database.execute(query, (traverse_id, name, origin)).lastrowid or 0
 

@@ -149,7 +149,7 @@ class Method(abc.ABC):
         return {}
 
     def stored_parameters(self, parameters: Parameters) -> dict[str, np.ndarray]:
-        """Those that a map keeps. `make_parameters` must make the others exactly alike again."""
+        """The parameters that a map keeps. `make_parameters` must redraw the others exactly."""
         return {}
 
     # Describing and storing.

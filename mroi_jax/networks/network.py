@@ -92,7 +92,7 @@ class Network:
         return layers
 
     def stride(self, layer: str, image_size: Size, shape: tuple[int, ...]) -> float | None:
-        """That of a layer with this shape for one image, or None if the layer is not a map."""
+        """A layer's pixels from cell to cell, or None if it is no map. `shape` is one image's."""
         by_shape = image_size[1] / shape[1] if len(shape) == 3 else None
         return dict(self.strides).get(layer, by_shape)
 

@@ -22,13 +22,13 @@ _CAPS_WITHOUT = {
 
 
 def network_dtype(precision: Precision) -> np.dtype:
-    """That of a network's weights: "auto" is int8 if the CPU gains by it."""
+    """The dtype of a network's weights. "auto" gives int8 if the CPU gains by it."""
     is_int8 = precision == "int8" or (precision == "auto" and multiplies_int8())
     return np.dtype(np.int8) if is_int8 else operand_dtype(precision)
 
 
 def operand_dtype(precision: Precision) -> np.dtype:
-    """That of all else: unless one is named, bfloat16 where the hardware multiplies it."""
+    """The float type for products. "auto" and "int8" give bfloat16 if the hardware has it."""
     if precision not in get_args(Precision):
         raise MroiError(f"precision must be auto, int8, bfloat16 or float32, not {precision!r}")
     if precision in ("auto", "int8"):

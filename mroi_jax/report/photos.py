@@ -15,13 +15,13 @@ _WIDEST = 3 * HEIGHT  # A wider panorama is squeezed.
 
 
 def query_photos(queries: Collection[Frame]) -> dict[Frame, np.ndarray]:
-    """The RGB pixels of those that can still be read, all of one height."""
+    """The RGB pixels of the queries that can still be read, all of one height."""
     readable = (x for x in queries if x.path is None or is_plain_file(x.path))
     return {x: picture.pixels_rgb for x, picture in read_chosen(readable, _own_shape).items()}
 
 
 def place_photos(places: Collection[Place]) -> dict[str, np.ndarray]:
-    """As `query_photos`, by name, for the places whose image is still the one that was mapped."""
+    """RGB pixels by name, for the places whose image is still the one that was mapped."""
     frames = find_frames(places)
     photos = query_photos(frames.values())
     return {name: photos[frame] for name, frame in frames.items() if frame in photos}

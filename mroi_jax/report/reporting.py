@@ -33,7 +33,7 @@ class Report:
     def query(
         self, sources: Sources, top_k: int = 1, **options: Any
     ) -> Iterator[tuple[str, list[Match]]]:
-        """As `PlaceMap.query`. The page shows the answers that have been taken from it."""
+        """Runs `PlaceMap.query`. The page shows the answers that the caller has consumed."""
         options.setdefault("read_exif", False)
         listing = {name: options.pop(name) for name in _SOURCE_OPTIONS & set(options)}
         recipe = self._places.extractor.recipe
@@ -45,7 +45,7 @@ class Report:
         return ((name, matches[:top_k]) for name, matches in answers)
 
     def evaluate(self, source: Sources, **options: Any) -> Evaluation:
-        """As `mroi.evaluate`."""
+        """Runs `mroi.evaluate`, and keeps the answers and their verdicts for the page."""
         result = evaluate(self._places, source, watch=self._watch, **options)
         assert self._run is not None
         self._run.judge(result)

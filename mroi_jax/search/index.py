@@ -185,7 +185,7 @@ class Index:
         return tables[scene]
 
     def _tables_for(self, queries: Features) -> list[Table]:
-        """Those of one query's classes that hold any place, or else the whole map's, refreshed."""
+        """The refreshed tables to search: those of the query's classes, or else the whole map's."""
         scenes = []
         if queries.scenes is not None:
             threshold, only_top = self.recipe.scene_threshold, self.recipe.scene_search == "top"
@@ -201,7 +201,7 @@ class Index:
         return [whole]
 
     def _shortlist_together(self, queries: Features, length: int, real: int) -> Shortlist:
-        """For queries that search the same tables."""
+        """The shortlists of queries that all search the same tables."""
         tables = self._tables_for(queries)
         self.comparisons += real * sum(map(len, tables))
         found = [table.shortlist(queries, length) for table in tables]
@@ -217,6 +217,6 @@ class Index:
         return Shortlist(padded(place_ids, length)[None], closeness, np.zeros((1, length), bool))
 
     def _rank_here(self, query: Features, shortlist: Shortlist) -> Ranked:
-        """In this process alone, since another may have chosen other places."""
+        """Ranks a shortlist in this process alone, since another may have chosen other places."""
         candidates = self.store.landmarks(np.asarray(shortlist.place_ids))
         return jax.device_get(_rank_candidates(self.recipe, query, candidates, shortlist, None))

@@ -67,7 +67,7 @@ class Table:
         self._places_seen = 0
         self._layout = Layout(0, has_landmarks=False)
         self._blocks: list[DeviceMap] = []
-        self._has_room_for = functools.cache(self._measure_room)
+        self._has_room: dict[int, bool] = {}  # By the number of rows.
         self._lock = threading.Lock()  # An update reuses the buffers that a search reads.
 
     def __len__(self) -> int:
@@ -113,14 +113,16 @@ class Table:
             return self._scores(queries)[:, : len(self)], self._place_ids
 
     def landmarks(self, place_ids: np.ndarray) -> Features:
-        """Those of a shortlist: from the device if they are all there, and else from the file."""
+        """A shortlist's landmarks: from the device if they are all there, else from the file."""
         with self._lock:
-            if self._method.shortlist and self._blocks and self._layout.has_landmarks:
+            is_loaded = self._method.shortlist and self._blocks and self._layout.has_landmarks
+            # The table of a class of scene may list places that were added since this one loaded.
+            if is_loaded and place_ids.max() < len(self):
                 return self._blocks[0].landmarks_at(place_ids)
         return self._store.landmarks(place_ids)
 
     def _scores(self, queries: Features) -> np.ndarray:
-        """Padded with -inf to a capacity, so that few lengths are compiled for."""
+        """Scores every place, and pads with -inf to a capacity so that few lengths compile."""
         scores = np.full((queries.images, capacity_for(len(self))), -np.inf, np.float32)
         if self._blocks:
             parts = jax.device_get([block.scores(self._method, queries) for block in self._blocks])
@@ -145,6 +147,12 @@ class Table:
             is_rough=method.scans_roughly(places),
             is_on_host=has_own_memory and not self._has_room_for(capacity),
         )
+
+    def _has_room_for(self, rows: int) -> bool:
+        """Measures once for each size, so that the layout does not follow the caller's memory."""
+        if rows not in self._has_room:
+            self._has_room[rows] = self._measure_room(rows)
+        return self._has_room[rows]
 
     def _measure_room(self, rows: int) -> bool:
         mesh = self._job.mesh
@@ -204,7 +212,7 @@ def padded(place_ids: np.ndarray, length: int) -> np.ndarray:
 
 
 def load_block(store: Store, place_ids: np.ndarray, layout: Layout, mesh: Mesh | None) -> DeviceMap:
-    """Each process reads only the rows that its own devices will hold."""
+    """Loads places onto the devices. Each process reads only the rows that its own will hold."""
     index = load_codes(store, place_ids, mesh) if store.method.shortlist else None
     landmarks, rows = Features(), padded(place_ids, layout.rows)
     if layout.has_landmarks:
@@ -232,7 +240,7 @@ def load_codes(
 
 
 def _read_landmarks(store: Store, place_ids: np.ndarray) -> Features:
-    """In slices, which keeps one copy on the host and lets writers in between."""
+    """Reads landmarks in slices, which keeps one copy on the host and lets writers in between."""
     if len(place_ids) <= _PLACES_A_READ:
         return store.landmarks(place_ids)
     whole = jax.tree.map(

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -34,8 +35,13 @@ class Intake:
                 f"a source is a path or a Frame, not {type(frame).__name__}; wrap an image as "
                 "Frame(name, pixels), or see add_image and localize"
             )
-        if frame.folder is not None:  # One of our own sources has listed it.
-            return frame
+        if isinstance(frame.folder, Path) and frame.folder.is_absolute():
+            return frame  # A source has listed it.
+        if frame.folder is not None:
+            raise MroiError(
+                f"the folder of {frame.name} must be an absolute Path, not {frame.folder!r}; "
+                "give it so, or leave it out"
+            )
         frame = dataclasses.replace(_with_time_as_text(frame), name=stored_name(frame.name))
         if frame.position is not None:
             checked(frame.position, frame.name)

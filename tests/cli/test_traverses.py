@@ -136,3 +136,28 @@ def test_a_map_works_where_sqlite_has_no_iif(mroi, fill, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", before_3_32)
     assert mroi("build", "m.mroi", fill("day", range(2)), "day/0.jpg", *QUICK)[0] == 0
     assert [places for places, _ in traverses(mroi).values()] == [2, 1]
+
+
+def test_repoint_to_a_partial_copy_keeps_the_folder_that_has_the_rest(mroi, fill):
+    whole, copy = fill("walk", range(6)), fill("disk/walk", range(2))
+    mroi("build", "m.mroi", whole, *QUICK)
+    assert mroi("repoint", "m.mroi", "disk")[2] == [f"walk: 2 of 6 in {copy}"]
+    assert traverses(mroi) == {"walk": (6, [copy, whole])}
+    mroi("repoint", "m.mroi", "disk", fill("rest", range(2, 6)))
+    assert whole not in traverses(mroi)["walk"][1]
+    assert pictured("m.mroi") == 6
+
+
+def test_a_copy_whose_new_image_is_unreadable_leaves_no_empty_traverse(mroi, fill):
+    mroi("build", "m.mroi", fill("walk", range(6)), *QUICK)
+    (fill("copy/walk", [5]) / "6.jpg").write_text("cut off")
+    mroi("add", "m.mroi", "copy/walk")
+    assert list(traverses(mroi)) == ["walk"]
+
+
+def test_a_traverse_in_two_folders_is_one_sequence_of_queries(mroi, fill):
+    mroi("build", "one.mroi", fill("all/walk", range(12)), *QUICK)
+    mroi("build", "two.mroi", fill("first/walk", range(6)), *QUICK)
+    mroi("add", "two.mroi", "all/walk")
+    with PlaceMap.open("one.mroi") as one, PlaceMap.open("two.mroi") as two:
+        assert list(two.query_own(2)) == list(one.query_own(2))

@@ -238,3 +238,17 @@ def test_a_method_of_ones_own_gets_maps_sequences_and_reports(street, tmp_path, 
     del METHODS["rows"]
     with pytest.raises(mroi.MroiError, match=r"cannot open .*import the module"):
         mroi.PlaceMap.open(path)
+
+
+def test_a_recipe_a_network_and_an_extractor_are_not_taken_for_each_other(tiny, street, tmp_path):
+    path, extractor = tmp_path / "map", mroi.load_extractor("seqslam")
+    for mistake, cure in (
+        (lambda: mroi.build_map(path, street, extractor), "extractor="),
+        (lambda: mroi.load_extractor(tiny), "network="),
+        (lambda: mroi.build_map(path, street, extractor=tiny), "from load_extractor"),
+        (lambda: mroi.PlaceMap.create(path, "seqslam"), "from load_extractor"),
+        (lambda: mroi.save_extractor(path, extractor), "from load_extractor"),
+    ):
+        with pytest.raises(mroi.MroiError, match=cure):
+            mistake()
+    assert not path.exists()

@@ -104,6 +104,7 @@ GREY = np.zeros((32, 64), np.uint8)
         (mroi.Frame("odd", GREY / 255), "odd: an image must be uint8"),
         (mroi.Frame("odd", GREY, "noon"), "odd: 'noon' is not a date"),
         (mroi.Frame("odd", GREY, position=(1, 2)), "not a position"),
+        (mroi.Frame("odd", GREY, folder="walk"), "must be an absolute Path"),
         (mroi.Frame("odd", "nowhere.jpg"), "cannot read nowhere.jpg"),
     ],
 )
