@@ -31,7 +31,7 @@ def pooled(extractor: mroi.Extractor, pixels: jax.Array, boxes: jax.Array) -> li
     assert isinstance(method, mroi.Boxes)
     batch = Batch(pixels, recipe.image_size, None, extractor.network, recipe.layers)
     if method.crop_side:
-        return method._pool_crops(batch, pixels, boxes)
+        return method.pool_crops(batch, pixels, boxes)
     return common.pool_rois(extractor, batch.layers(), boxes)
 
 

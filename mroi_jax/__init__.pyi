@@ -41,6 +41,7 @@ from .methods.cells import Cells
 from .methods.features import Features
 from .methods.method import Method
 from .methods.seqslam import SeqSlam
+from .methods.weighted_cells import WeightedCells
 from .methods.whole import WholeLayers
 from .networks.network import Network
 from .networks.scenes import SceneClassifier
@@ -55,9 +56,11 @@ from .search.device_map import DeviceMap
 from .search.ranking import localize_frames, rank_places
 from .sequences.localizer import SequenceLocalizer
 from .sequences.loops import LoopDetector
+from .training.adapting import Adapted, adapt_extractor
 from .training.scenes import train_scene_classifier
 
 __all__ = [
+    "Adapted",
     "Added",
     "Bing",
     "Boxes",
@@ -95,7 +98,9 @@ __all__ = [
     "UnreadableImageError",
     "Utm",
     "Verdict",
+    "WeightedCells",
     "WholeLayers",
+    "adapt_extractor",
     "agreement_score",
     "build_map",
     "check_map",

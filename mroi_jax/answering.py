@@ -16,6 +16,7 @@ from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.store import Store
 from mroi_jax.results.matches import Answer
 from mroi_jax.search.index import Index
+from mroi_jax.search.rotations import best_turned, with_fewer_odds
 from mroi_jax.search.table import padded
 from mroi_jax.sequences.localizer import answer_in_sequence
 
@@ -29,6 +30,18 @@ def answer_batches(
     false_accepts: float,
     *,
     sequence: bool = False,
+    rotations: int = 1,
+) -> Iterator[Answer]:
+    """With several `rotations`, each frame has features for each, and is answered at its best."""
+    if rotations > 1:
+        upright = (best_turned(index, batch) for batch in batches)
+        found = answer_batches(index, upright, top_k, false_accepts / rotations, sequence=sequence)
+        return with_fewer_odds(found, rotations)
+    return _answers(index, batches, top_k, false_accepts, sequence)
+
+
+def _answers(
+    index: Index, batches: Iterable[Described], top_k: int, false_accepts: float, sequence: bool
 ) -> Iterator[Answer]:
     if sequence or index.recipe.method.ranks_sequences:
         for _, run in itertools.groupby(one_by_one(batches), lambda pair: _route_of(pair[0])):

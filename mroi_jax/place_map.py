@@ -23,6 +23,7 @@ from mroi_jax.extraction.describing import (
     describe_image,
     on_devices,
     require_same_work,
+    size_to_read,
 )
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.loading import load_extractor
@@ -43,6 +44,7 @@ from mroi_jax.networks.precision import Precision
 from mroi_jax.results.matches import Answer, Match
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.index import Index
+from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.sequences.localizer import SequenceLocalizer, require_route
 from mroi_jax.sources.listing import Sources, frame_groups, open_sources
 from mroi_jax.sources.reading import OnUnreadable
@@ -194,16 +196,21 @@ class PlaceMap(StoreOwner):
         top_k: int = 1,
         *,
         false_accepts: float = FALSE_ACCEPTS,
+        rotations: int = 1,
         channel_order: ChannelOrder = "rgb",
     ) -> list[Match]:
         """Returns the `top_k` best places for an image or its path, or as many as there are.
 
         `false_accepts` is the share of images from new places whose best match may be accepted.
+        With `rotations=4`, the image is tried at each quarter turn.
         """
         self._index.expected_queries = math.inf  # A camera's further frames will follow.
-        query = describe_image(self._extractor, image_rgb, channel_order)
+        confidence_for_rate(false_accepts)
+        query = describe_image(self._extractor, image_rgb, channel_order, quarter_turns(rotations))
         batch = Described([Frame("", image_rgb)], query)
-        ((_, matches),) = answer_batches(self._index, [batch], top_k, false_accepts)
+        ((_, matches),) = answer_batches(
+            self._index, [batch], top_k, false_accepts, rotations=rotations
+        )
         return matches
 
     def sequence(self, *, false_accepts: float = FALSE_ACCEPTS) -> SequenceLocalizer:
@@ -217,23 +224,26 @@ class PlaceMap(StoreOwner):
         *,
         sequence: bool = False,
         false_accepts: float = FALSE_ACCEPTS,
+        rotations: int = 1,
         on_unreadable: OnUnreadable | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Iterator[Answer]:
         """Localizes sources in batches, yielding the name and matches of each image or frame.
 
-        With `sequence`, the earlier frames of a traverse help to place each one.
+        With `sequence`, the earlier frames of a traverse help to place each one. With
+        `rotations=4`, each frame is tried at each quarter turn.
         """
-        extractor, job, size_for = self._extractor, self._job, self._extractor.recipe.size_for
+        extractor, job, turns = self._extractor, self._job, quarter_turns(rotations)
+        size_for = size_to_read(extractor, turns)
 
         def describe(frames: Sequence[Frame]) -> Iterator[Described]:
             for traverse in by_traverse(frames) if sequence else ():
                 require_one_route(traverse, "--sequence")
-            require_same_work(job, extractor, frames, (top_k, sequence, false_accepts))
+            require_same_work(job, extractor, frames, (top_k, sequence, false_accepts, turns))
             self._index.expected_queries += 0 if sequence else len(frames)
             return describe_frames(
-                extractor, frames, job, on_unreadable=on_unreadable, progress=progress
+                extractor, frames, job, turns=turns, on_unreadable=on_unreadable, progress=progress
             )
 
         # The checks run here, so that a mistake raises before the first answer is asked for.
@@ -245,7 +255,9 @@ class PlaceMap(StoreOwner):
         require_same_map(job, self._store)
         groups = map(describe, frame_groups(frames, full_batch(extractor), size_for))
         batches = itertools.chain(next(groups), itertools.chain.from_iterable(groups))
-        return answer_batches(self._index, batches, top_k, false_accepts, sequence=sequence)
+        return answer_batches(
+            self._index, batches, top_k, false_accepts, sequence=sequence, rotations=rotations
+        )
 
     def query_own(self, top_k: int = 1, *, progress: bool = False) -> Iterator[Answer]:
         """Localizes each of the map's places from its stored codes. It will find itself too."""

@@ -12,6 +12,7 @@ from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
 from mroi_jax.methods.calibration import FALSE_ACCEPTS
 from mroi_jax.place_map import PlaceMap
+from mroi_jax.search.rotations import ROTATIONS
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
     "positions": (str, "FILE", "a CSV table, a GPX track, or KITTI or TUM poses"),
@@ -102,12 +103,15 @@ def add_false_accepts(parser: argparse.ArgumentParser) -> None:
 
 def add_answering(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sequence", action="store_true", help="use each frame's predecessors")
+    parser.add_argument(
+        "--rotations", type=int, choices=ROTATIONS, default=1, help="4 tries each quarter turn"
+    )
     add_false_accepts(parser)
 
 
 def answering(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `PlaceMap.query` that the flags set."""
-    chosen = {"sequence": arguments.sequence, "false_accepts": arguments.false_accepts}
+    chosen = {name: getattr(arguments, name) for name in ("sequence", "false_accepts", "rotations")}
     return chosen | source_options(arguments)
 
 

@@ -31,6 +31,7 @@ _COMMANDS = {
     "loops": "loops",
     "pairs": "pairs",
     "info": "info",
+    "adapt": "adapt",
     "train": "train",
     "convert": "convert",
 }

@@ -11,12 +11,14 @@ from mroi_jax.evaluation.copies import names_by_digest
 from mroi_jax.evaluation.outcomes import RECALL_RANKS, Evaluation, Outcome
 from mroi_jax.evaluation.truth.base import GroundTruth, Verdict, note_on
 from mroi_jax.evaluation.truth.choosing import choose_ground_truth
+from mroi_jax.extraction.describing import size_to_read
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.places import Place
 from mroi_jax.methods.calibration import FALSE_ACCEPTS
 from mroi_jax.place_map import PlaceMap
 from mroi_jax.results.matches import Answers, Match
+from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.search.shortlist import shortlist_length
 from mroi_jax.sources.listing import Sources, list_frames, reusable
 from mroi_jax.sources.reading import OnUnreadable
@@ -34,6 +36,7 @@ def evaluate(
     ground_truth: str | os.PathLike[str] | None = None,
     sequence: bool = False,
     false_accepts: float = FALSE_ACCEPTS,
+    rotations: int = 1,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
     watch: Callable[[Sequence[Frame], Answers], Answers] | None = None,
@@ -48,7 +51,7 @@ def evaluate(
         watch: Gets the queries and the stream of their answers, and passes that stream on.
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
-    size_for, unthinned = places.extractor.recipe.size_for, None
+    size_for, unthinned = size_to_read(places.extractor, quarter_turns(rotations)), None
     if ground_truth and options:  # A file of indices counts the frames that thinning drops too.
         source = reusable(source, size_for)
         unthinned = list_frames(source)
@@ -80,6 +83,7 @@ def evaluate(
         top_k,
         sequence=sequence,
         false_accepts=false_accepts,
+        rotations=rotations,
         on_unreadable=on_unreadable,
         progress=progress,
     )

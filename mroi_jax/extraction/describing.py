@@ -1,9 +1,10 @@
 """Runs frames through an extractor, for adding and for querying alike."""
 
+import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from mroi_jax.errors import UnreadableImageError
 from mroi_jax.extraction.batching import encode, full_batch, joined
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.frames.frame import AnyImage, Frame
-from mroi_jax.frames.images import read_picture, resize_array
+from mroi_jax.frames.images import Picture, array_picture, read_picture, resize_array
+from mroi_jax.kernels.resize import Size
 from mroi_jax.methods.features import Features
 from mroi_jax.sources.reading import OnUnreadable, raise_error, read_batches
 
-_BATCHES_A_TURN = 8
+_BATCHES_A_ROUND = 8
 _ALONE = Job()
+UPRIGHT = (0,)
 
 
 class Described(NamedTuple):
@@ -38,14 +41,20 @@ class Described(NamedTuple):
     times: Sequence[str | None] = ()
 
 
-def describe_image(extractor: Extractor, image: AnyImage, channel_order: ChannelOrder) -> Features:
-    """An array, a PIL image or a path, as a batch of one."""
-    size_for = extractor.recipe.size_for
+def describe_image(
+    extractor: Extractor,
+    image: AnyImage,
+    channel_order: ChannelOrder,
+    turns: Sequence[int] = UPRIGHT,
+) -> Features:
+    """An array, a PIL image or a path, as a batch of one. `turns` is as for `describe_frames`."""
+    size = size_to_read(extractor, turns)
     if isinstance(image, str | os.PathLike):
-        pixels = read_picture(Path(image), size_for).pixels_rgb
+        picture = read_picture(Path(image), size)
     else:
-        pixels = to_rgb(resize_array(image, size_for), channel_order)
-    return encode(extractor, [pixels], alone=True)
+        picture = array_picture(image, size, digest=False)
+        picture = dataclasses.replace(picture, pixels_rgb=to_rgb(picture.pixels_rgb, channel_order))
+    return _encode_turned(extractor, [picture], turns, alone=True)
 
 
 def describe_frames(
@@ -53,20 +62,51 @@ def describe_frames(
     frames: Sequence[Frame],
     job: Job = _ALONE,
     *,
+    turns: Sequence[int] = UPRIGHT,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
 ) -> Iterator[Described]:
-    """Yields the frames in order. Each process of a job reads a share, and gets all features."""
+    """Yields the frames in order. Each process of a job reads a share, and gets all features.
+
+    With several quarter `turns`, the features have a second axis for them.
+    """
     if job.has_several_processes:
-        yield from _in_turns(job, extractor, frames, on_unreadable or raise_error, progress)
+        yield from _in_rounds(job, extractor, frames, turns, on_unreadable or raise_error, progress)
         return
-    size_for, length = extractor.recipe.size_for, full_batch(extractor)
-    for batch in read_batches(
-        frames, size_for, length, on_unreadable=on_unreadable, progress=progress
-    ):
+    size, length = size_to_read(extractor, turns), full_batch(extractor)
+    for batch in read_batches(frames, size, length, on_unreadable=on_unreadable, progress=progress):
         read, pictures = zip(*batch, strict=True)
-        features = encode(extractor, [x.pixels_rgb for x in pictures], alone=len(frames) == 1)
+        features = _encode_turned(extractor, pictures, turns, alone=len(frames) == 1)
         yield Described(read, features, [x.digest for x in pictures], [x.time for x in pictures])
+
+
+def size_to_read(extractor: Extractor, turns: Sequence[int] = UPRIGHT) -> Callable[[Size], Size]:
+    """For a frame's own size: one that has enough pixels for the network at each of the turns."""
+
+    def size(own: Size) -> Size:
+        sizes = (_turned(extractor.recipe.size_for(_turned(own, x)), x) for x in turns)
+        heights, widths = zip(*sizes, strict=True)
+        return max(heights), max(widths)
+
+    return size
+
+
+def _turned(size: Size, turn: int) -> Size:
+    return (size[1], size[0]) if turn % 2 else size
+
+
+def _encode_turned(
+    extractor: Extractor, pictures: Sequence[Picture], turns: Sequence[int], *, alone: bool
+) -> Features:
+    if len(turns) == 1:
+        return encode(extractor, [picture.pixels_rgb for picture in pictures], alone=alone)
+
+    def turned(picture: Picture, turn: int) -> np.ndarray:
+        size = extractor.recipe.size_for(_turned(picture.source_size, turn))
+        return resize_array(np.rot90(picture.pixels_rgb, turn), size)
+
+    each = [encode(extractor, [turned(x, turn) for x in pictures], alone=alone) for turn in turns]
+    return jax.tree.map(lambda *fields: np.stack(fields, axis=1), *each)
 
 
 def one_by_one(batches: Iterable[Described]) -> Iterator[tuple[Frame, Features]]:
@@ -93,41 +133,42 @@ def require_same_work(
         job.require_same(hashlib.sha256(work.encode()).hexdigest())
 
 
-def _in_turns(
+def _in_rounds(
     job: Job,
     extractor: Extractor,
     frames: Sequence[Frame],
+    turns: Sequence[int],
     on_unreadable: OnUnreadable,
     progress: bool,
 ) -> Iterator[Described]:
     length, processes = extractor.recipe.method.batch_size(), job.processes
-    rows_each = _BATCHES_A_TURN * length
+    rows_each = _BATCHES_A_ROUND * length
     starts = range(0, len(frames), rows_each * len(processes))
-    for start in tqdm(starts, unit=" turns", disable=not progress or not job.leads):
-        turn = frames[start : start + rows_each * len(processes)]
-        share = -(-len(turn) // len(processes))
+    for start in tqdm(starts, unit=" rounds", disable=not progress or not job.leads):
+        some = frames[start : start + rows_each * len(processes)]
+        share = -(-len(some) // len(processes))
         first = share * processes.index(jax.process_index())
-        facts, features = _describe_share(extractor, turn[first : first + share], rows_each)
+        facts, features = _describe_share(extractor, some[first : first + share], turns, rows_each)
         everyones = job.gather(facts)
         features = jax.tree.map(np.concatenate, job.gather_arrays(features))
         for message in dict.fromkeys(x for told in everyones for x in told["errors"]):
             on_unreadable(UnreadableImageError(message))
         read = [
-            (process * rows_each + row, turn[process * share + index], bytes.fromhex(digest), time)
+            (process * rows_each + row, some[process * share + index], bytes.fromhex(digest), time)
             for process, told in enumerate(everyones)
             for row, (index, digest, time) in enumerate(told["read"])
         ]
         for at in range(0, len(read), length):
-            rows, some, digests, times = zip(*read[at : at + length], strict=True)
-            yield Described(some, features[np.resize(rows, length)], digests, times)
+            rows, own, digests, times = zip(*read[at : at + length], strict=True)
+            yield Described(own, features[np.resize(rows, length)], digests, times)
 
 
 def _describe_share(
-    extractor: Extractor, frames: Sequence[Frame], rows: int
+    extractor: Extractor, frames: Sequence[Frame], turns: Sequence[int], rows: int
 ) -> tuple[dict[str, Any], Features]:
     """What the other processes must be told, and the features padded to `rows`."""
     errors: list[UnreadableImageError] = []
-    batches = list(describe_frames(extractor, frames, on_unreadable=errors.append))
+    batches = list(describe_frames(extractor, frames, turns=turns, on_unreadable=errors.append))
     indices = {frame: index for index, frame in enumerate(frames)}
     read = itertools.chain.from_iterable(
         zip(batch.frames, batch.digests, batch.times, strict=True) for batch in batches
@@ -137,5 +178,7 @@ def _describe_share(
         "read": [(indices[frame], digest.hex(), time) for frame, digest, time in read],
     }
     blank = np.zeros((*extractor.recipe.image_size, 3), np.uint8)
-    features = joined([batch.features for batch in batches] or [encode(extractor, [blank])])
+    features = joined(
+        [batch.features for batch in batches] or [describe_image(extractor, blank, "rgb", turns)]
+    )
     return facts, features[np.arange(rows) % features.images]

@@ -212,8 +212,10 @@ def _facts_of(network: Network, recipe: Recipe, dtype: np.dtype) -> NetworkFacts
     every_shape = _layer_shapes(network, size)
     shapes = {name: every_shape[name] for name in recipe.layers}
     strides = {name: network.stride(name, size, shape) for name, shape in shapes.items()}
-    load_bias = NETWORKS[recipe.network].position_bias if recipe.network in NETWORKS else None
-    return NetworkFacts(shapes, strides, dtype, load_bias(recipe.layers) if load_bias else None)
+    entry = NETWORKS.get(recipe.network)
+    bias = entry.position_bias(recipe.layers) if entry and entry.position_bias else None
+    heads = entry.heads(recipe.layers[-1]) if entry and entry.heads else None
+    return NetworkFacts(shapes, strides, dtype, bias, heads)
 
 
 def _layer_shapes(network: Network, size: Size) -> dict[str, tuple[int, ...]]:

@@ -10,11 +10,13 @@ from mroi_jax.methods.calibration import Calibration
 from mroi_jax.methods.cells import Cells
 from mroi_jax.methods.method import Method
 from mroi_jax.methods.seqslam import SeqSlam
+from mroi_jax.methods.weighted_cells import WeightedCells
 from mroi_jax.methods.whole import WholeLayers
 
 # Floor, prior, ceiling, threshold, exponent and spread.
 _CALIBRATIONS = {
     "dinov2-cells": Calibration(0.0223, 0.085, 0.145, 0.0404, 1.0, 0.188),
+    "dinov2-weighted": Calibration(0.0223, 0.085, 0.145, 0.0404, 1.0, 0.188),
     "accurate": Calibration(0.0261, 0.0934, 0.152, 0.0475, 0.95, 0.171),
     "mroi": Calibration(0.0259, 0.166, 0.286, 0.077, 0.8, 0.278),
     "mroi-lsh": Calibration(0.0391, 0.12, 0.202, 0.0822, 1.15, 0.305),
@@ -36,13 +38,22 @@ _DINOV2_CELLS = Recipe(
     method=Cells(),
     calibration=_CALIBRATIONS["dinov2-cells"],
 )
+_DEFAULT = dataclasses.replace(
+    _DINOV2_CELLS,
+    name="dinov2-weighted",
+    # Also for square frames, and for panoramas.
+    other_sizes=(*_DINOV2_CELLS.other_sizes, (196, 210), (126, 336), (98, 434)),
+    layers=("attention8", "attention11"),
+    method=WeightedCells(),
+    calibration=_CALIBRATIONS["dinov2-weighted"],
+)
 _ACCURATE = Recipe(
     name="accurate",
     network="dinov2-small",
     image_size=(196, 350),
-    other_sizes=((224, 294), (238, 182), (350, 196)),
-    layers=("block8", "final"),
-    method=Cells(bits=384, lag_penalty=7),
+    other_sizes=((224, 294), (238, 182), (350, 196), (252, 266), (154, 434), (112, 602)),
+    layers=("block8", "attention11", "final"),
+    method=WeightedCells(bits=384, lag_penalty=7, shortlist=64),
     calibration=_CALIBRATIONS["accurate"],
 )
 
@@ -63,7 +74,11 @@ def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
     fused = ("conv3", "conv4", "conv5")
     return [
         recipe("mroi", fused, Boxes(floats=1024)),
-        recipe("mroi-lsh", fused, Boxes(bits=1024, shortlist=64, hyperplanes="structured")),
+        recipe(
+            "mroi-lsh",
+            fused,
+            Boxes(bits=1024, shortlist=64, hyperplanes="structured", moments=True),
+        ),
         recipe("fast-rcnn", ("conv5",), Boxes(floats=1024)),
         recipe("crops", ("pool5",), Boxes(floats=1024, crop_side=crop_side)),
         recipe(
@@ -97,6 +112,7 @@ _SEQSLAM = Recipe(
 )
 
 _PRESETS = [
+    _DEFAULT,
     _DINOV2_CELLS,
     _ACCURATE,
     *_box_recipes("alexnet", 227),
@@ -105,7 +121,7 @@ _PRESETS = [
     _LSH,
     _SEQSLAM,
 ]
-RECIPES = {"default": _DINOV2_CELLS, "holistic": _HOLISTIC} | {x.name: x for x in _PRESETS}
+RECIPES = {"default": _DEFAULT, "holistic": _HOLISTIC} | {x.name: x for x in _PRESETS}
 
 # What is said of a recipe whose method lacks one of these settings.
 _LACKS = {

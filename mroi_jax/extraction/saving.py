@@ -63,7 +63,7 @@ def save_extractor(
     of your own is stored as `jax.export` programs, and then runs without your code.
     """
     check_extractor(extractor)
-    _CHECKPOINTS.check_target(Path(path), overwrite=overwrite)
+    check_save_target(Path(path), overwrite=overwrite)
     extractor = jax.device_get(jax.device_put(extractor))
     recipe, network = extractor.recipe, extractor.network
     if network.has_own_code:
@@ -74,6 +74,11 @@ def save_extractor(
     constants = {name: array for name, array in stored.items() if not leaves.get(name)}
     saved = SavedExtractor(recipe, network, leaves, constants, extractor.scene_classifier)
     _CHECKPOINTS.save(_split(saved), Path(path))
+
+
+def check_save_target(path: Path, *, overwrite: bool) -> None:
+    """Raises unless an extractor may be saved there. Call it before long work."""
+    _CHECKPOINTS.check_target(path, overwrite=overwrite)
 
 
 def saved_extractor(weights: str | os.PathLike[str] | None) -> SavedExtractor | None:

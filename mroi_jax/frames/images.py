@@ -83,11 +83,15 @@ def array_digest(image: ArrayLike | Image.Image) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(_checked_pixels(image)).data).digest()
 
 
-def array_picture(image: ArrayLike | Image.Image, target: Target) -> Picture:
+def array_picture(
+    image: ArrayLike | Image.Image, target: Target, *, digest: bool = True
+) -> Picture:
     """Resizes an image in memory, and takes the digest of its pixels."""
     pixels = _checked_pixels(image)
     height, width = pixels.shape[:2]
-    return Picture(resize_array(pixels, target), array_digest(pixels), (height, width))
+    return Picture(
+        resize_array(pixels, target), array_digest(pixels) if digest else b"", (height, width)
+    )
 
 
 def resize_array(

@@ -20,17 +20,28 @@ def whiten(
 ) -> Float[Array, "batch cells values"]:
     """Damps what many of an image's unit vectors share: sky, floor, a row of equal windows.
 
-    It solves `(X X' + ridge) Y = X` by Chebyshev's iteration, to a few percent. That takes only
-    products, where a factorisation would call LAPACK, whose threads fight XLA's.
+    It solves `(X X' + ridge) Y = X` for Y.
     """
-    ridge = RIDGE_A_CELL * cells.shape[1]
     gram = product("bid,bjd->bij", cells, cells, dtype)
+    return ridge_solve(gram, cells, RIDGE_A_CELL * cells.shape[1], dtype)
+
+
+def ridge_solve(
+    gram: Float[Array, "batch rows rows"],
+    right: Float[Array, "batch rows columns"],
+    ridge: float,
+    dtype: DTypeLike,
+) -> Float[Array, "batch rows columns"]:
+    """Solves `(gram + ridge) Y = right` by Chebyshev's iteration, to a few percent.
+
+    That takes only products, where a factorisation would call LAPACK, whose threads fight XLA's.
+    """
     # No eigenvalue exceeds the Frobenius norm.
     reach = jnp.sqrt(jnp.square(gram).sum(axis=(1, 2), keepdims=True) + 1e-6)
     first, *others = (ridge + reach * node for node in NODES)
-    solution = cells / first
+    solution = right / first
     for node in others:
         solution += (
-            cells - ridge * solution - product("bij,bjd->bid", gram, solution, dtype)
+            right - ridge * solution - product("bij,bjd->bid", gram, solution, dtype)
         ) / node
     return solution

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.copies import unfused
@@ -18,6 +18,7 @@ from mroi_jax.kernels.hamming import distances_to_columns
 from mroi_jax.kernels.hashing import WORD_BITS
 
 WINDOW = 3
+HEAVIEST = 31  # The largest weight of a cell.
 
 
 @functools.partial(jax.jit, static_argnames="widest")
@@ -86,21 +87,76 @@ def agreement_score(
     *,
     bits: int,
     lag_penalty: int,
+    weights: tuple[UInt8[Array, " cells"], UInt8[Array, "places cells"]] | None = None,
 ) -> Float[Array, " places"]:
     """Sums what each window's best partner has beyond chance: 1 for equal images.
 
     These are soft mutual neighbours: a window pays `lag_penalty` times the amount by which another
-    one suits its partner better.
+    one suits its partner better. With `weights` from 0 to 31 for the query's cells and for the
+    places', a pair counts by the product of its two.
     """
+    cells, _, places = agreement.shape
+    chance = agreement_by_chance(bits)
+    if weights is None:
+        ours, theirs = jnp.ones(cells), jnp.ones((places, cells))
+        total = _gains(agreement, bits, lag_penalty).max(axis=1).sum(axis=0, dtype=jnp.int32)
+    else:
+        ours, theirs = (side.astype(jnp.float32) for side in weights)
+        gains, of_partners = _best_with_tag(
+            _gains(agreement, bits, lag_penalty), bits, weights[1].T, HEAVIEST + 1
+        )
+        total = (gains * ours[:, None] * of_partners).sum(axis=0)
+
+    def with_itself(weights: jax.Array, grid: jax.Array) -> jax.Array:
+        gains = (_window_sizes(cells, grid) * (bits // 2) - chance).clip(min=0)
+        return jnp.square(weights) @ gains.astype(jnp.float32)
+
+    grids = jnp.array([query_grid, place_grid], jnp.int32)
+    norms = with_itself(ours, grids[0]) * with_itself(theirs, grids[1])
+    return total / jnp.sqrt(norms.clip(min=1))
+
+
+@functools.partial(jax.jit, static_argnames=("bits", "lag_penalty"))
+def best_partners(
+    agreement: Int[Array, "cells cells places"], *, bits: int, lag_penalty: int
+) -> tuple[Int[Array, "cells places"], Int[Array, "cells places"]]:
+    """For each window of the query: what it adds to `agreement_score`, and its partner's cell."""
+    cells = len(agreement)
+    gains = _gains(agreement, bits, lag_penalty)
+    found = _best_with_tag(gains, bits, jnp.arange(cells)[:, None], 1 << cells.bit_length())
+    return found[0].astype(jnp.int32), found[1].astype(jnp.int16)
+
+
+def _gains(
+    agreement: Int[Array, "cells cells places"], bits: int, lag_penalty: int
+) -> Int[Array, "cells cells places"]:
+    """What each pair of windows has beyond chance, after the penalty, or 0."""
     chance = agreement_by_chance(bits)
     agreement = agreement.astype(_integer_for((2 * lag_penalty + 1) * WINDOW**2 * bits // 2))
     worth = (1 + lag_penalty) * agreement - lag_penalty * agreement.max(axis=0, keepdims=True)
-    total = (jnp.maximum(worth.max(axis=1), chance) - chance).sum(axis=0, dtype=jnp.int32)
-    grids = jnp.array([query_grid, place_grid], jnp.float32)
-    with_itself = (WINDOW * grids - WINDOW + 1).prod(axis=1) * bits / 2 - chance * grids.prod(
-        axis=1
-    )
-    return total / jnp.sqrt(with_itself.prod())
+    return jnp.maximum(worth, chance) - chance
+
+
+def _best_with_tag(
+    gains: Int[Array, "cells cells places"], bits: int, tags: jax.Array, tag_count: int
+) -> tuple[Int[Array, "cells places"], Int[Array, "cells places"]]:
+    """Each row's largest gain, and the tag of the column that has it.
+
+    The tag rides in the low bits through one maximum, where an argmax and a lookup would be slow.
+    """
+    dtype = _integer_for((WINDOW**2 * bits // 2 + 1) * tag_count)
+    best = (gains.astype(dtype) * tag_count + tags.astype(dtype)[None]).max(axis=1)
+    return best // tag_count, best % tag_count
+
+
+def _window_sizes(cells: int, grid: jax.Array) -> Int[Array, " cells"]:
+    """How many cells of each window lie inside the image. Spare cells have none."""
+    row, column = jnp.divmod(jnp.arange(cells), grid[1].clip(min=1))
+
+    def inside(index: jax.Array, length: jax.Array) -> jax.Array:
+        return 1 + (index > 0).astype(jnp.int32) + (index < length - 1)
+
+    return jnp.where(row < grid[0], inside(row, grid[0]) * inside(column, grid[1]), 0)
 
 
 def agreement_by_chance(bits: int) -> int:

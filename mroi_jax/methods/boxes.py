@@ -22,6 +22,7 @@ from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import WORD_BITS, pack_signs
 from mroi_jax.kernels.int8 import rough_cosines, unit_levels
 from mroi_jax.kernels.matching import LandmarkPairs, mutual_nearest
+from mroi_jax.kernels.moments import second_moments
 from mroi_jax.kernels.products import product
 from mroi_jax.kernels.projection import fold, folded_length, project
 from mroi_jax.kernels.resize import Size
@@ -65,6 +66,8 @@ class Boxes(Method):
         crops_at_once: How many crops go through the network together. A CPU takes at most 4.
         hyperplanes: "structured" sums a box's values into buckets before the Gaussian matrix.
         global_grids: The rows and columns of the coarse grids whose hash is the global code.
+        moments: Whether the global code also holds the second moments of the layers' cells, which
+            find a place from another viewpoint.
     """
 
     name = "boxes"
@@ -78,6 +81,7 @@ class Boxes(Method):
     floats: int | None = None
     hyperplanes: Literal["dense", "structured"] = "dense"
     global_grids: tuple[Size, ...] = ((4, 4),)
+    moments: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,7 +136,7 @@ class Boxes(Method):
             # the 32 MB that glibc recycles, and page faults then take a quarter of the time.
             pixels += 0 * boxes[:, :1, :1, None]
         if self.crop_side:
-            maps, pooled = [], self._pool_crops(batch, pixels, boxes)
+            maps, pooled = [], self.pool_crops(batch, pixels, boxes)
         else:
             maps = batch.layers(pixels)
             strides = [
@@ -182,7 +186,7 @@ class Boxes(Method):
             pooled.append(bins.reshape(*boxes.shape[:2], -1))
         return pooled
 
-    def _pool_crops(self, batch: Batch, pixels: jax.Array, boxes: jax.Array) -> Pooled:
+    def pool_crops(self, batch: Batch, pixels: jax.Array, boxes: jax.Array) -> Pooled:
         """Runs the network on each box's own pixels, one image at a time."""
 
         def describe_image(at_once: int, image: jax.Array, boxes: jax.Array) -> list[jax.Array]:
@@ -219,19 +223,33 @@ class Boxes(Method):
         count = mask.sum(axis=1)[:, None, None]
         weights = jnp.where(count > 1, mask[..., None] / count, 0)  # A lone box would vanish.
         projected -= (projected * weights).sum(axis=1, keepdims=True)
-        global_code = None
-        if self.shortlist:
-            layers = zip(encoding.flat_cells(maps), maps, strict=True)
-            units = [l2_normalize(cells).reshape(layer.shape) for cells, layer in layers]
-            tiles = encoding.grid_tiles(units, self.global_grids)
-            # A corner of a random matrix is one too, so the global code needs none of its own.
-            corner = matrix[0][: tiles.shape[-1], : encoding.tile_bits(self.bits)]
-            global_code = encoding.pack_tiles(project(tiles, corner))
+        global_code = self._global_code(maps, matrix[0]) if self.shortlist else None
         return Features(global_code, pack_signs(projected), descriptors=l2_normalize(projected))
+
+    def _global_code(self, maps: encoding.Maps, matrix: jax.Array) -> jax.Array:
+        """A corner of a random matrix is one too, so the global code needs none of its own."""
+        units = list(map(l2_normalize, encoding.flat_cells(maps)))
+        layers = [cells.reshape(layer.shape) for cells, layer in zip(units, maps, strict=True)]
+        tiles = encoding.grid_tiles(layers, self.global_grids)
+        code = encoding.pack_tiles(project(tiles, matrix[: tiles.shape[-1], : self._tile_bits]))
+        if not self.moments:
+            return code
+        corner = matrix[: units[-1].shape[-1], : encoding.MOMENT_VALUES]
+        moments = second_moments(l2_normalize(project(units[-1], corner)), matrix.dtype)
+        return jnp.concatenate([code, encoding.pack_moments(moments)], axis=1)
+
+    @property
+    def _tile_bits(self) -> int:
+        return min(self.dimensions, encoding.BITS_A_TILE)
+
+    @property
+    def code_parts(self) -> tuple[int, ...]:
+        grid = encoding.tile_code_words(self.global_grids, self._tile_bits)
+        return (grid, encoding.MOMENT_WORDS) if self.moments else (grid,)
 
     @property
     def global_words(self) -> int:
-        return encoding.tile_code_words(self.global_grids, self.dimensions)
+        return sum(self.code_parts)
 
     def stored_fields(self) -> StoredFields:
         count = self.landmarks
@@ -261,7 +279,7 @@ class Boxes(Method):
             return scores
         # Unlike cells, boxes cover the image unevenly, so the global code has something to add.
         # The factor is 1 for equal codes, and 1/3 for unrelated ones.
-        scores *= jnp.maximum(1 - 4 / 3 * distances / (self.global_words * WORD_BITS), 0)
+        scores *= jnp.maximum(1 - 4 / 3 * distances / (self.code_parts[0] * WORD_BITS), 0)
         # The root evens out the levels of day and night scores, which one threshold must serve.
         return jnp.sqrt(scores)
 

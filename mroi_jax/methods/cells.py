@@ -1,4 +1,4 @@
-"""The default method: every cell of a feature map is hashed, and 3x3 windows of cells match."""
+"""Every cell of a feature map is hashed, and 3x3 windows of cells match."""
 
 import dataclasses
 import math
@@ -18,7 +18,7 @@ from mroi_jax.kernels.matching import mutual_nearest
 from mroi_jax.kernels.projection import project
 from mroi_jax.kernels.resize import Size
 from mroi_jax.kernels.whitening import whiten
-from mroi_jax.kernels.windows import WINDOW, agreement_score, window_agreement
+from mroi_jax.kernels.windows import WINDOW, agreement_score, best_partners, window_agreement
 from mroi_jax.methods import encoding
 from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import (
@@ -73,11 +73,7 @@ class Cells(Method):
 
     def fitted_to(self, network: NetworkFacts) -> Self:
         channels = network.channels_of_maps()
-        if len({shape[:2] for shape in network.shapes.values()}) > 1:
-            raise MroiError(
-                f"the layers {', '.join(network.shapes)} differ in rows or columns, so their cells "
-                "cannot be joined; choose layers of one size"
-            )
+        self._require_one_grid(network)
         # A narrow network still gets the usual length, which the matching needs to beat chance.
         if self.bits > (most := max(channels, _USUAL_BITS)):
             raise MroiError(
@@ -112,7 +108,12 @@ class Cells(Method):
         }
 
     def describe(self, parameters: Parameters, batch: Batch) -> Features:
-        maps, matrix = batch.layers(), parameters["projection"]
+        return self.describe_maps(parameters, batch.layers(), batch.frame_size)
+
+    def describe_maps(
+        self, parameters: Parameters, maps: encoding.Maps, frame_size: Size
+    ) -> Features:
+        matrix = parameters["projection"]
         images, rows, columns, _ = maps[0].shape
         cells = project(centred_cells(maps), matrix)
         if (bias := parameters.get("position_bias")) is not None:
@@ -121,9 +122,9 @@ class Cells(Method):
         cells = l2_normalize(whiten(l2_normalize(cells), matrix[0].dtype))
         global_code = None
         if self.shortlist:
-            fine = cells[..., : encoding.tile_bits(self.bits)].reshape(images, rows, columns, -1)
+            fine = cells[..., : self.tile_bits].reshape(images, rows, columns, -1)
             global_code = encoding.pack_tiles(encoding.grid_tiles([fine], self.global_grids))
-        boxes = window_boxes((rows, columns), batch.frame_size, window=1)
+        boxes = window_boxes((rows, columns), frame_size, window=1)
         return Features(
             global_code,
             landmark_codes=pack_signs(cells),
@@ -138,8 +139,17 @@ class Cells(Method):
         return max(map(math.prod, self.grids))
 
     @property
+    def tile_bits(self) -> int:
+        """How many of a cell's bits each tile of the global code keeps."""
+        return min(self.bits, encoding.BITS_A_TILE)
+
+    @property
+    def code_parts(self) -> tuple[int, ...]:
+        return (encoding.tile_code_words(self.global_grids, self.tile_bits),)
+
+    @property
     def global_words(self) -> int:
-        return encoding.tile_code_words(self.global_grids, self.bits)
+        return sum(self.code_parts)
 
     def stored_fields(self) -> StoredFields:
         return {
@@ -152,20 +162,29 @@ class Cells(Method):
         kept: Any = super().stored_landmarks(features)
         spare = self.cell_count - kept.landmark_codes.shape[1]
         codes = jnp.pad(kept.landmark_codes, ((0, 0), (0, spare), (0, 0)))
-        return Features(landmark_codes=codes, mask=kept.mask[:, :1], grid=kept.grid)
+        weights = None if kept.weights is None else jnp.pad(kept.weights, ((0, 0), (0, spare)))
+        return Features(
+            landmark_codes=codes, mask=kept.mask[:, :1], grid=kept.grid, weights=weights
+        )
 
     def compare(self, query: Features, places: Features) -> Float[Array, " places"]:
         """Makes one pass for each grid that the places have, which in most maps is one."""
         assert places.mask is not None
         assert places.grid is not None
         grids = places.grid
+        weights = None if query.weights is None else (query.weights, places.weights)
 
         def score_a_grid(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             waiting, scores = state
             grid = grids[waiting.argmax()]
             agreement = self._agreement(query, places, grid)
             found = agreement_score(
-                agreement, query.grid, grid, bits=self.bits, lag_penalty=self.lag_penalty
+                agreement,
+                query.grid,
+                grid,
+                bits=self.bits,
+                lag_penalty=self.lag_penalty,
+                weights=weights,
             )
             has_it = (grids == grid[None]).all(axis=1)
             return waiting & ~has_it, jnp.where(has_it, found, scores)
@@ -180,6 +199,19 @@ class Cells(Method):
         partner, distance, mutual = (x[:, 0] for x in mutual_nearest(-agreement, agreement > 0))
         ours = _windows_around(jnp.arange(len(partner)), query.grid)
         return BoxPairs(ours, _windows_around(partner, place.grid[0]), distance, mutual)
+
+    def best_partners(self, query: Features, places: Features) -> tuple[jax.Array, jax.Array]:
+        """For places of one grid: what each query cell adds to a score, and its partner."""
+        assert places.grid is not None
+        agreement = self._agreement(query, places, places.grid[0])
+        return best_partners(agreement, bits=self.bits, lag_penalty=self.lag_penalty)
+
+    def _require_one_grid(self, network: NetworkFacts) -> None:
+        if len({shape[:2] for shape in network.shapes.values()}) > 1:
+            raise MroiError(
+                f"the layers {', '.join(network.shapes)} differ in rows or columns, so their cells "
+                "cannot be joined; choose layers of one size"
+            )
 
     def _agreement(self, query: Features, places: Features, grid: jax.Array) -> jax.Array:
         codes = query.landmark_codes, places.landmark_codes

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.hashing import WORD_BITS, pack_signs
+from mroi_jax.kernels.moments import moment_count
 from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
 from mroi_jax.kernels.resize import Size, resize_area
 from mroi_jax.methods.method import MAX_DIMENSIONS, check_count
@@ -18,7 +19,10 @@ HYPERPLANES = ("dense", "structured")
 
 _MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
 _MAX_TILES = 256
-_BITS_A_TILE = 256
+BITS_A_TILE = 256
+MOMENT_VALUES = 96
+# An even number, which the index of a very large map needs in order to read every second word.
+MOMENT_WORDS = 2 * -(-moment_count(MOMENT_VALUES) // (2 * WORD_BITS))
 
 
 def check_bits(bits: int | None, *, optional: bool = False) -> None:
@@ -64,13 +68,13 @@ def grid_tiles(maps: Maps, grids: tuple[Size, ...]) -> Float[Array, "batch tiles
     return jnp.concatenate(parts, axis=1)
 
 
-def tile_bits(bits: int) -> int:
-    """How many of a region's bits each tile of the global code keeps."""
-    return min(bits, _BITS_A_TILE)
+def tile_code_words(grids: tuple[Size, ...], bits_a_tile: int) -> int:
+    return _tile_count(grids) * bits_a_tile // WORD_BITS
 
 
-def tile_code_words(grids: tuple[Size, ...], bits: int) -> int:
-    return _tile_count(grids) * tile_bits(bits) // WORD_BITS
+def pack_moments(moments: Float[Array, "batch pairs"]) -> UInt32[Array, "batch words"]:
+    code = pack_signs(moments)
+    return jnp.pad(code, ((0, 0), (0, MOMENT_WORDS - code.shape[1])))
 
 
 def pack_tiles(tiles: Float[Array, "batch tiles bits"]) -> UInt32[Array, "batch words"]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 from flax import struct
-from jaxtyping import Array, Bool, Float, UInt16, UInt32
+from jaxtyping import Array, Bool, Float, UInt8, UInt16, UInt32
 
 
 @struct.dataclass
@@ -20,6 +20,7 @@ class Features:
         boxes_xyxy: Each region's box in the caller's pixels, 0-based and inclusive.
         relative_boxes: The outer edges of those boxes, as shares of the image. Cells have none.
         grid: The (rows, columns) of the cells.
+        weights: How much each region counts in matching, from 1 to 31, if they differ.
         scenes: With a scene classifier, each class's probability.
     """
 
@@ -31,6 +32,7 @@ class Features:
     relative_boxes: Float[Array, "*batch regions 4"] | None = None
     grid: UInt16[Array, "*batch 2"] | None = None
     scenes: Float[Array, "*batch classes"] | None = None
+    weights: UInt8[Array, "*batch regions"] | None = None
 
     @property
     def images(self) -> int:

@@ -39,12 +39,14 @@ class NetworkFacts(NamedTuple):
         dtype: The quickest float for products on this device.
         position_bias: What the joined layers hold merely for being where they are, if that has
             been measured for this network.
+        heads: The arrays that were fitted to read its last layer, if any were.
     """
 
     shapes: dict[str, tuple[int, ...]]
     strides: dict[str, float | None]
     dtype: np.dtype
     position_bias: Float[np.ndarray, "rows columns channels"] | None
+    heads: dict[str, np.ndarray] | None = None
 
     def channels_of_maps(self) -> int:
         """The channels of all the layers together. Refuses a layer that has no cells."""
@@ -175,6 +177,14 @@ class Method(abc.ABC):
     def global_words(self) -> int:
         """The length of the global code in 32-bit words, for a method that has a shortlist."""
         return 0
+
+    @property
+    def code_parts(self) -> tuple[int, ...]:
+        """The words in each part of the global code. Each part fills a share of the shortlist.
+
+        `score_candidates` gets the distances of the first.
+        """
+        return (self.global_words,)
 
     # Scoring.
 

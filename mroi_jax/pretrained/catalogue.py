@@ -13,6 +13,7 @@ from mroi_jax.networks.network import Network
 from mroi_jax.networks.patches import Patches, load_patches
 from mroi_jax.pretrained.caffe import load_caffe
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL_DIGEST, load_dinov2
+from mroi_jax.pretrained.heads import load_heads
 from mroi_jax.pretrained.position_bias import load_position_bias
 
 CUSTOM = "custom"  # Stands in a recipe for a `Network` of the user's own.
@@ -28,6 +29,7 @@ class CatalogueEntry(NamedTuple):
         cell_pixels: The side of its cells, if they must tile the image exactly.
         published_digest: That of the weights which it loads by default, if known.
         position_bias: For given layers, what their cells hold merely for being where they are.
+        heads: For a given layer, the heads that were fitted to read it, or None.
     """
 
     load: Callable[..., Network]
@@ -36,11 +38,18 @@ class CatalogueEntry(NamedTuple):
     cell_pixels: int | None = None
     published_digest: str | None = None
     position_bias: Callable[[tuple[str, ...]], np.ndarray] | None = None
+    heads: Callable[[str], dict[str, np.ndarray] | None] | None = None
 
 
 NETWORKS = {
     "dinov2-small": CatalogueEntry(
-        load_dinov2, Dinov2, "block8", CELL_PIXELS, DINOV2_SMALL_DIGEST, load_position_bias
+        load_dinov2,
+        Dinov2,
+        "block8",
+        CELL_PIXELS,
+        DINOV2_SMALL_DIGEST,
+        load_position_bias,
+        load_heads,
     ),
     "alexnet": CatalogueEntry(functools.partial(load_caffe, default="alexnet"), CaffeNet, "pool5"),
     "vggm": CatalogueEntry(functools.partial(load_caffe, default="vggm"), CaffeNet, "pool5"),

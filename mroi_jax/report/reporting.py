@@ -11,6 +11,7 @@ from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.outcomes import Evaluation
+from mroi_jax.extraction.describing import size_to_read
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.place_map import PlaceMap
@@ -18,6 +19,7 @@ from mroi_jax.report.page import render
 from mroi_jax.report.run import Run
 from mroi_jax.report.similarity import MATCHES_SHOWN
 from mroi_jax.results.matches import Answers, Match
+from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.sources.listing import Sources, list_frames
 
 _SOURCE_OPTIONS = {field.name for field in dataclasses.fields(SourceOptions)}
@@ -37,7 +39,8 @@ class Report:
         options.setdefault("read_exif", False)
         listing = {name: options.pop(name) for name in _SOURCE_OPTIONS & set(options)}
         recipe = self._places.extractor.recipe
-        queries = list_frames(sources, options=SourceOptions(**listing), size=recipe.size_for)
+        size = size_to_read(self._places.extractor, quarter_turns(options.get("rotations", 1)))
+        queries = list_frames(sources, options=SourceOptions(**listing), size=size)
         # To ask for more than a short shortlist would lengthen it, and might change the answers.
         for_free = min(MATCHES_SHOWN, recipe.method.candidate_count)
         asked = for_free if 0 < top_k < for_free else top_k

@@ -213,7 +213,8 @@ class Index:
         closeness = np.zeros((1, length), np.float32)
         if query.global_code is not None:
             codes = self.store.global_codes(place_ids, length)
-            closeness -= np.bitwise_count(codes ^ np.asarray(query.global_code)).sum(axis=1)
+            differences = np.bitwise_count(codes ^ np.asarray(query.global_code))
+            closeness -= differences[:, : self._method.code_parts[0]].sum(axis=1)
         return Shortlist(padded(place_ids, length)[None], closeness, np.zeros((1, length), bool))
 
     def _rank_here(self, query: Features, shortlist: Shortlist) -> Ranked:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.kernels.hamming import hamming_distances
 from mroi_jax.kernels.hashing import WORD_BITS
-from mroi_jax.kernels.search import NO_PLACE
+from mroi_jax.kernels.search import NO_DISTANCE, NO_PLACE
 from mroi_jax.kernels.top_k import largest_by_column
 from mroi_jax.methods.method import Method
 
@@ -54,6 +54,9 @@ def shortlist_by_code(
     own = shortlist_length(method)
     pool, head = _POOL * own, own - own // 3
     distances, place_ids = index.search(codes, max(pool, length))
+    if len(method.code_parts) > 1:
+        # Only within the pool, so that a larger `top_k` changes no earlier candidate.
+        distances, place_ids = _by_parts(method, index, codes, place_ids, pool)
     exists = place_ids != NO_PLACE
     stride = max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
     sampled = index.codes_at(place_ids[:, :pool])[..., ::stride]
@@ -67,6 +70,29 @@ def shortlist_by_code(
     return Shortlist(
         *(jnp.take_along_axis(x, order, 1) for x in (place_ids, closeness, is_distinct))
     )
+
+
+def _by_parts(
+    method: Method, index: CodeIndex, codes: jax.Array, place_ids: jax.Array, pool: int
+) -> tuple[jax.Array, jax.Array]:
+    """Orders the places so that the parts of the code take turns, and gives the first's distances.
+
+    Each part is blind where the other is sharp, so their sum would serve neither well.
+    """
+    differences = jax.lax.population_count(index.codes_at(place_ids) ^ codes[:, None])
+    parts = jnp.split(differences.astype(jnp.int32), np.cumsum(method.code_parts)[:-1], axis=-1)
+    distances = [jnp.where(place_ids != NO_PLACE, x.sum(axis=-1), NO_DISTANCE) for x in parts]
+    order = jnp.argsort(best_rank_in_any([x[:, :pool] for x in distances]), axis=1)
+    beyond = jnp.arange(pool, place_ids.shape[1])[None].repeat(len(order), axis=0)
+    order = jnp.concatenate([order, beyond], axis=1)
+    return jnp.take_along_axis(distances[0], order, 1), jnp.take_along_axis(place_ids, order, 1)
+
+
+def best_rank_in_any(distances: Sequence[Any]) -> Any:
+    """For each place, its best rank by any of the tables of distances. Earlier ones win ties."""
+    ranks = [table.argsort(axis=1, stable=True).argsort(axis=1, stable=True) for table in distances]
+    turns = [rank * len(ranks) + turn for turn, rank in enumerate(ranks)]
+    return functools.reduce(lambda first, second: first.clip(max=second), turns)
 
 
 def _is_distinct(method: Method, codes: UInt32[Array, "pool words"]) -> Bool[Array, " pool"]:

@@ -1,1 +1,1 @@
-"""Trains the scene classifier."""
+"""Trains the default recipe's heads, and the scene classifier."""
