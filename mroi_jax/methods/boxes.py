@@ -231,7 +231,9 @@ class Boxes(Method):
         units = list(map(l2_normalize, encoding.flat_cells(maps)))
         layers = [cells.reshape(layer.shape) for cells, layer in zip(units, maps, strict=True)]
         tiles = encoding.grid_tiles(layers, self.global_grids)
-        code = encoding.pack_tiles(project(tiles, matrix[: tiles.shape[-1], : self._tile_bits]))
+        code = encoding.pack_tiles(
+            project(tiles, matrix[: tiles.shape[-1], : encoding.tile_bits(self.dimensions)])
+        )
         if not self.moments:
             return code
         corner = matrix[: units[-1].shape[-1], : encoding.MOMENT_VALUES]
@@ -239,12 +241,8 @@ class Boxes(Method):
         return jnp.concatenate([code, encoding.pack_moments(moments)], axis=1)
 
     @property
-    def _tile_bits(self) -> int:
-        return min(self.dimensions, encoding.BITS_A_TILE)
-
-    @property
     def code_parts(self) -> tuple[int, ...]:
-        grid = encoding.tile_code_words(self.global_grids, self._tile_bits)
+        grid = encoding.tile_code_words(self.global_grids, self.dimensions)
         return (grid, encoding.MOMENT_WORDS) if self.moments else (grid,)
 
     @property

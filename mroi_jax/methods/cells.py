@@ -122,7 +122,7 @@ class Cells(Method):
         cells = l2_normalize(whiten(l2_normalize(cells), matrix[0].dtype))
         global_code = None
         if self.shortlist:
-            fine = cells[..., : self.tile_bits].reshape(images, rows, columns, -1)
+            fine = cells[..., : encoding.tile_bits(self.bits)].reshape(images, rows, columns, -1)
             global_code = encoding.pack_tiles(encoding.grid_tiles([fine], self.global_grids))
         boxes = window_boxes((rows, columns), frame_size, window=1)
         return Features(
@@ -139,13 +139,8 @@ class Cells(Method):
         return max(map(math.prod, self.grids))
 
     @property
-    def tile_bits(self) -> int:
-        """How many of a cell's bits each tile of the global code keeps."""
-        return min(self.bits, encoding.BITS_A_TILE)
-
-    @property
     def code_parts(self) -> tuple[int, ...]:
-        return (encoding.tile_code_words(self.global_grids, self.tile_bits),)
+        return (encoding.tile_code_words(self.global_grids, self.bits),)
 
     @property
     def global_words(self) -> int:

@@ -19,7 +19,7 @@ HYPERPLANES = ("dense", "structured")
 
 _MAX_MATRIX_VALUES = 2**30  # Twice the paper's hyperplanes for conv3.
 _MAX_TILES = 256
-BITS_A_TILE = 256
+_BITS_A_TILE = 256
 MOMENT_VALUES = 96
 # An even number, which the index of a very large map needs in order to read every second word.
 MOMENT_WORDS = 2 * -(-moment_count(MOMENT_VALUES) // (2 * WORD_BITS))
@@ -68,8 +68,13 @@ def grid_tiles(maps: Maps, grids: tuple[Size, ...]) -> Float[Array, "batch tiles
     return jnp.concatenate(parts, axis=1)
 
 
-def tile_code_words(grids: tuple[Size, ...], bits_a_tile: int) -> int:
-    return _tile_count(grids) * bits_a_tile // WORD_BITS
+def tile_bits(bits: int) -> int:
+    """How many of a region's bits each tile of the global code keeps."""
+    return min(bits, _BITS_A_TILE)
+
+
+def tile_code_words(grids: tuple[Size, ...], bits: int) -> int:
+    return _tile_count(grids) * tile_bits(bits) // WORD_BITS
 
 
 def pack_moments(moments: Float[Array, "batch pairs"]) -> UInt32[Array, "batch words"]:

@@ -29,7 +29,10 @@ MOMENT_VALUES = encoding.MOMENT_VALUES
 HEAD_OUTPUTS = MOMENT_VALUES + 2  # Then the cell's weight in the moments, and that in matching.
 
 _WEIGHT_GAIN = 8  # A unit cell times a column of the heads is too small to swing a sigmoid.
-_MOMENTS_IN_SCORE = 3
+_MOMENTS_IN_SCORE = 2
+# Weights are trained with the power 0.5. Flatter ones lose nothing on the scenes that they were
+# trained on, and do less harm on others, such as fields and railways.
+_FLATTENING = 0.6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,7 @@ class WeightedCells(Cells):
 
     shortlist: int | None = 40
     bits: int = 224  # With 256, a record would spill into another page of the map file.
+    lag_penalty: int = 5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,12 +91,8 @@ class WeightedCells(Cells):
         return dataclasses.replace(
             features,
             global_code=jnp.concatenate([code, features.global_code], axis=1),
-            weights=weight_levels(matching_weights(outputs)),
+            weights=weight_levels(matching_weights(outputs) ** _FLATTENING),
         )
-
-    @property
-    def tile_bits(self) -> int:
-        return min(self.bits, 128)
 
     @property
     def code_parts(self) -> tuple[int, ...]:
@@ -105,7 +105,7 @@ class WeightedCells(Cells):
     def score_candidates(
         self, queries: Features, candidates: Features, distances: Float[Array, "batch ranks"]
     ) -> Float[Array, "batch ranks"]:
-        """`sqrt(matching * exp(3 (s - 1)))`, where `s` is the cosine between the moments' signs."""
+        """`sqrt(matching * exp(2 (s - 1)))`, where `s` is the cosine between the moments' signs."""
         similarity = 1 - 2 * distances / moment_count(MOMENT_VALUES)
         matching = super().score_candidates(queries, candidates, distances)
         return jnp.sqrt(matching * jnp.exp(_MOMENTS_IN_SCORE * (similarity - 1)))
