@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from mroi_jax.errors import UnreadableImageError
+from mroi_jax.frames.images import file_digest
 from mroi_jax.frames.names import name_in_traverse, split_frame_name
 from mroi_jax.mapfile.schema import Connection
 
@@ -69,9 +71,19 @@ def _is_same(first: Path, second: Path) -> bool:
 
 def _holds_images_of(database: Connection, traverse_id: int, folder: Path) -> bool:
     """A map that moved alone may have landed beside another folder of the same name."""
-    query = "SELECT CAST(name AS TEXT) FROM places WHERE traverse = ? ORDER BY frame {} LIMIT ?"
-    return os.path.exists(folder) and any(
-        os.path.isfile(image_path(folder, name))
-        for order in ("ASC", "DESC")
-        for (name,) in database.execute(query.format(order), (traverse_id, _PLACES_LOOKED_FOR))
+    query = (
+        "SELECT CAST(name AS TEXT), digest FROM places WHERE traverse = ? ORDER BY frame {} LIMIT ?"
     )
+    return os.path.exists(folder) and any(
+        _holds(folder, *place)
+        for order in ("ASC", "DESC")
+        for place in database.execute(query.format(order), (traverse_id, _PLACES_LOOKED_FOR))
+    )
+
+
+def _holds(folder: Path, place_name: str, digest: bytes) -> bool:
+    """Cameras repeat their file names, so a photo must also have the right content."""
+    path = image_path(folder, place_name)
+    with contextlib.suppress(UnreadableImageError):
+        return os.path.isfile(path) and (path == folder or file_digest(path) == digest)
+    return False

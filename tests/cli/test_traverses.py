@@ -96,6 +96,13 @@ def test_a_folder_that_moved_with_its_map_goes_on_but_a_neighbour_does_not(mroi,
     assert list(traverses(mroi, "c/m.mroi")) == ["b/walk", "c/walk"]
 
 
+def test_other_photos_with_the_same_names_are_not_taken_for_the_moved_ones(mroi, fill, tmp_path):
+    mroi("build", "a/m.mroi", fill("a/walk", range(4)), *QUICK)
+    shutil.copy("a/m.mroi", fill("b/walk", range(4), "night").parent)
+    shutil.rmtree("a")
+    assert traverses(mroi, "b/m.mroi") == {"walk": (4, [tmp_path / "a/walk"])}
+
+
 def test_repoint_finds_renamed_folders_by_their_content(mroi, fill, tmp_path):
     mroi("build", "m.mroi", fill("day", range(4)), fill("night", range(4), "night"), *QUICK)
     (tmp_path / "disk").mkdir()
