@@ -2,7 +2,7 @@
 
 python -m experiments.scale [--map FILE]
 
-The map is synthetic: noisy copies of real places, so each query has hundreds of near misses.
+The map is synthetic: mosaics of two real places each, so a query has hundreds of near misses.
 It takes 8 GB, in a temporary folder unless `--map` names a file to keep and use again.
 """
 
@@ -37,14 +37,21 @@ POOR_WORDS = 16
 _QUERIES_A_CALL = 8
 
 
-def best_places(store: Store, index: CodeIndex, queries: mroi.Features, words: int) -> np.ndarray:
-    """Through an index of the first `words` of each global code."""
+def best_places(
+    store: Store, index: CodeIndex, queries: mroi.Features, whole: np.ndarray, words: int
+) -> np.ndarray:
+    """Through an index of the first `words` of each global code. Scores read the `whole` codes."""
     recipe, best = store.header.recipe, []
+    is_cut = words < store.method.global_words  # Then the code has one part, as that of `Cells`.
+    method = mroi.Cells(shortlist=recipe.shortlist) if is_cut else store.method
     for start in range(0, queries.images, _QUERIES_A_CALL):
         some = queries[start : start + _QUERIES_A_CALL]
-        codes = np.asarray(some.global_code)[:, :words]
-        shortlist = shortlist_by_code(store.method, index, codes, shortlist_length(store.method))
-        candidates = store.landmarks(np.asarray(shortlist.place_ids))
+        codes, length = np.asarray(some.global_code), shortlist_length(method)
+        shortlist = shortlist_by_code(method, index, codes[:, :words], length)
+        place_ids = np.asarray(shortlist.place_ids)
+        differences = np.bitwise_count(whole[place_ids] ^ codes[:, None])
+        distances = differences[..., : store.method.code_parts[0]].sum(axis=-1, dtype=np.float32)
+        shortlist, candidates = shortlist._replace(closeness=-distances), store.landmarks(place_ids)
         best.append(rank_candidates(recipe, some, candidates, shortlist).place_ids[:, 0])
     return np.concatenate(best)
 
@@ -54,13 +61,11 @@ def agreement(store: Store, queries: mroi.Features) -> tuple[float, float]:
     place_ids, words = np.arange(store.count()), store.method.global_words
     exact = load_codes(store, place_ids, exact=True)
     poor = mroi.HammingIndex(exact.codes[:, :POOR_WORDS], exact.count)
-    expected = best_places(store, exact, queries, words)
-    return (
-        float(
-            np.mean(best_places(store, load_codes(store, place_ids), queries, words) == expected)
-        ),
-        float(np.mean(best_places(store, poor, queries, POOR_WORDS) == expected)),
-    )
+    whole = np.asarray(exact.codes)
+    expected = best_places(store, exact, queries, whole, words)
+    by_ours = best_places(store, load_codes(store, place_ids), queries, whole, words)
+    by_poor = best_places(store, poor, queries, whole, POOR_WORDS)
+    return float(np.mean(by_ours == expected)), float(np.mean(by_poor == expected))
 
 
 def report_agreement(store: Store, codes: Traverses) -> None:
@@ -113,13 +118,13 @@ def main() -> None:
         path = Path(_MAP.value or Path(folder, "large.mroi"))
         if not path.exists():
             real = joined([codes[name] for name in ("day_right", "scenes", "summer")])
-            open_synthetic_map(path, extractor, real, _PLACES.value).close()
+            open_synthetic_map(path, extractor, real, _PLACES.value, as_mosaics=True).close()
         with contextlib.closing(Store(path)) as large:
             if "agreement" in _PARTS.value:
                 report_agreement(large, codes)
             if "times" in _PARTS.value:
                 made = (Path(folder, "small.mroi"), extractor, codes["day_right"], SMALL_MAP)
-                with contextlib.closing(open_synthetic_map(*made)) as small:
+                with contextlib.closing(open_synthetic_map(*made, as_mosaics=True)) as small:
                     report_times(large, small, extractor, Path(folder, "codes"))
         if "memory" in _PARTS.value:
             report_memory(path)

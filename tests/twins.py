@@ -48,8 +48,8 @@ def mutual_pairs(distances):
     return [(i, j) for i, j in partners if distances[:, j].argmin() == i]
 
 
-def window_score(query, place, lag_penalty=3):
-    """For two grids of codes, of any shapes."""
+def window_worth(query, place, lag_penalty=3):
+    """For two grids of codes: each pair of windows beyond chance, and each window with itself."""
     bits = query.shape[-1] * 32
     chance = round(2.5 * 3 * bits**0.5 / 2)
 
@@ -62,17 +62,62 @@ def window_score(query, place, lag_penalty=3):
     ours, theirs = windows(query), windows(place)
     agreement = ours @ theirs.T / 2
     worth = agreement - lag_penalty * (agreement.max(axis=0) - agreement)
-    alone = [(np.square(x).sum(axis=1) / 2 - chance).sum() for x in (ours, theirs)]
-    return (worth.max(axis=1) - chance).clip(min=0).sum() / np.sqrt(np.prod(alone))
+    alone = [np.square(x).sum(axis=1) / 2 - chance for x in (ours, theirs)]
+    return (worth - chance).clip(min=0), alone
+
+
+def window_score(query, place, lag_penalty=3, weights=(1, 1)):
+    """For grids of any shapes. Of equally good partners, a window takes the heaviest."""
+    gains, alone = window_worth(query, place, lag_penalty)
+    ours, theirs = (np.ones(len(x)) * np.ravel(w) for x, w in zip(alone, weights, strict=True))
+    total = sum(
+        weight * row.max() * theirs[row == row.max()].max()
+        for weight, row in zip(ours, gains, strict=True)
+    )
+    return total / np.sqrt((ours**2 @ alone[0]) * (theirs**2 @ alone[1]))
+
+
+def best_partners(query, place, lag_penalty=3):
+    """Of equally good partners, a window takes the last."""
+    gains, _ = window_worth(query, place, lag_penalty)
+    return gains.max(axis=1), [np.flatnonzero(row == row.max())[-1] for row in gains]
+
+
+def weighted_score(query, place, grid):
+    """The default recipe's score, for the features of two images on one grid."""
+    cells = np.prod(grid)
+    codes = [np.reshape(x.landmark_codes[:cells], (*grid, -1)) for x in (query, place)]
+    matching = window_score(*codes, 5, [x.weights[:cells] for x in (query, place)])
+    distance = (unpack(query.global_code[:144]) != unpack(place.global_code[:144])).sum()
+    cosine = 1 - 2 * distance / math.comb(96, 2)
+    return np.sqrt(matching * np.exp(2 * (cosine - 1)))
+
+
+def second_moments(cells, steps=5):
+    """By eigenvalues, with the residual that so many of Chebyshev's steps leave."""
+    values, vectors = np.linalg.eigh(np.float64(cells).T @ cells)
+    ridge, nodes = len(cells) / 75, (1 + np.polynomial.chebyshev.chebpts1(steps)) / 2
+    residual = (1 - (values + ridge) / (ridge + np.linalg.norm(values) * nodes[:, None])).prod(0)
+    levelled = vectors * (values / (values + ridge) * (1 - residual)) @ vectors.T
+    return levelled[np.triu_indices(len(values), 1)]
+
+
+def in_turns(distances):
+    """The places in the order in which the parts name them, each from its nearest on."""
+    orders = [np.argsort(part, kind="stable") for part in distances]
+    return list(dict.fromkeys(np.transpose(orders).ravel()))
 
 
 def whiten(cells):
     return np.linalg.solve(cells @ cells.T + len(cells) / 22 * np.eye(len(cells)), cells)
 
 
-def shortlist(query, codes, length, repeat_share):
-    """The ids of the candidates, and which of them are distinct."""
+def shortlist(query, codes, length, repeat_share, parts=()):
+    """The ids of the candidates, and which of them are distinct. `parts` are slices of a code."""
     pool = np.argsort(hamming_distances(query[None], codes)[0], kind="stable")[: 8 * length]
+    if parts:
+        distances = [hamming_distances(query[None, x], codes[pool, x])[0] for x in parts]
+        pool = pool[in_turns(distances)]
     sampled = codes[pool][:, :: max(codes.shape[1] // 40, 1)]
     near = hamming_distances(sampled, sampled) < repeat_share * 32 * sampled.shape[1]
     distinct = np.array([not near[rank, :rank].any() for rank in range(len(pool))])

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import mroi_jax as mroi
+from mroi_jax.kernels.moments import second_moments
+from mroi_jax.kernels.windows import HEAVIEST, best_partners
 from tests import twins
 
 
@@ -37,6 +39,55 @@ def test_window_scores_equal_the_twin_for_grids_of_any_shape(ours, theirs, words
     scores = mroi.agreement_score(agreement, ours, theirs, bits=32 * words, lag_penalty=3)
     np.testing.assert_allclose(scores, [twins.window_score(query, x) for x in grids], atol=1e-6)
     assert (scores[0] == pytest.approx(1)) == (ours == theirs)
+
+
+def repeating_grids(words):
+    """A query and three places that overlap it. Rows repeat, so that partners tie."""
+    random = np.random.default_rng(words)
+    world = np.tile(twins.random_codes(random, 2, 7, words), (4, 1, 1))
+    grids = np.stack([world[y : y + 7, x : x + 5] for y, x in ((0, 0), (0, 0), (1, 1), (0, 2))])
+    grids[3] ^= np.bitwise_and.reduce(twins.random_codes(random, 3, 7, 5, words))
+    records = np.hstack([grids.reshape(4, 35, words), twins.random_codes(random, 4, 2, words)])
+    return grids, mroi.window_agreement(records[0], records[1:], (7, 5), (7, 5), widest=5)
+
+
+@pytest.mark.parametrize("words", [7, 12])  # A gain and its weight fit in 16 bits only with 7.
+def test_weighted_scores_equal_the_twin(words):
+    (query, *places), agreement = repeating_grids(words)
+    weights = np.random.default_rng(0).integers(HEAVIEST + 1, size=(4, 37), dtype=np.uint8)
+    weights[:2, 7] = HEAVIEST
+    scores = mroi.agreement_score(
+        agreement, (7, 5), (7, 5), bits=32 * words, lag_penalty=3, weights=(weights[0], weights[1:])
+    )
+    expected = [
+        twins.window_score(query, place, weights=(weights[0, :35], theirs[:35]))
+        for place, theirs in zip(places, weights[1:], strict=True)
+    ]
+    assert min(expected) > 0.1
+    np.testing.assert_allclose(scores, expected, rtol=1e-5)
+
+
+def test_best_partners_equal_the_twin():
+    (query, *places), agreement = repeating_grids(7)
+    gains, partners = map(np.transpose, best_partners(agreement, bits=224, lag_penalty=3))
+    for index, place in enumerate(places):
+        expected_gains, expected_partners = map(np.array, twins.best_partners(query, place))
+        np.testing.assert_array_equal(gains[index], [*expected_gains, 0, 0])
+        matched = np.flatnonzero(expected_gains)
+        assert len(matched) > 10
+        np.testing.assert_array_equal(partners[index, matched], expected_partners[matched])
+
+
+def test_second_moments_equal_the_twin_and_ignore_the_order_of_the_cells():
+    random = np.random.default_rng(0)
+    shared = random.normal(size=(2, 1, 96)) * [[[0]], [[0.4]]]
+    cells = twins.fuse_layers([random.normal(size=(2, 220, 96)) + shared]).astype(np.float32)
+    found = np.asarray(second_moments(cells))
+    np.testing.assert_allclose(found, list(map(twins.second_moments, cells)), atol=1e-5)
+    converged = twins.second_moments(cells[0], steps=50)
+    assert np.linalg.norm(found[0] - converged) < 0.1 * np.linalg.norm(converged)
+    np.testing.assert_allclose(second_moments(cells[:, random.permutation(220)]), found, atol=1e-5)
+    assert not np.asarray(second_moments(0 * cells)).any()
 
 
 def test_whitening_solves_its_system_also_when_all_cells_are_alike():

@@ -323,13 +323,15 @@ def test_a_merge_stops_if_a_map_loses_places_but_not_if_it_gains_some(
 def test_a_merge_of_maps_that_conflict_is_refused_by_name(extractor, day_map, tmp_path):
     header, other = Header.of(extractor), tmp_path / "other"
     projection, bias = header.parameters["projection"], header.parameters["position_bias"]
+    others = {name: x for name, x in header.parameters.items() if name != "projection"}
     changes = {
         "seed": {"recipe": mroi.get_recipe(seed=1)},
         "weights": {"weights_digest": "0" * 64},
-        "projection": {"parameters": {"position_bias": bias}},
+        "projection": {"parameters": others},
         "projection,": {"parameters": header.parameters | {"projection": projection[::-1]}},
         "projection, so": {"drawn_digest": "0" * 64},
         "position bias": {"parameters": header.parameters | {"position_bias": -bias}},
+        "heads": {"parameters": header.parameters | {"heads": -header.parameters["heads"]}},
         "unfinished": {},
     }
     for cause, change in changes.items():

@@ -13,7 +13,7 @@ from mroi_jax.mapfile.store import Store
 from mroi_jax.search.index import Index
 from mroi_jax.sequences.localizer import answer_in_sequence
 from mroi_jax.sequences.route_filter import RouteFilter
-from tests import twins
+from tests.random_places import random_places
 
 PLACES = 300
 
@@ -70,18 +70,8 @@ def test_belief_does_not_flow_into_another_traverse():
     assert whole[20] > 1.3 > parted[20]
 
 
-def world(count, seed=0):
-    random = np.random.default_rng(seed)
-    return mroi.Features(
-        twins.random_codes(random, count, 160),
-        twins.random_codes(random, count, 221, 8),
-        mask=np.ones((count, 1), bool),
-        grid=np.tile(np.uint16([11, 20]), (count, 1)),
-    )
-
-
 def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extractor):
-    mapped = world(60)[np.r_[:40, 5, 41:60]]
+    mapped = random_places(extractor.recipe, 60)[np.r_[:40, 5, 41:60]]
     frames = mapped[36:44]
     frames.mask[6] = False
     with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
@@ -110,7 +100,7 @@ def test_a_sequence_tells_two_equal_places_apart_and_coasts_through_a_blank(extr
     ids=["a return", "a return after a long wait", "a stop", "a recent frame"],
 )
 def test_only_a_return_to_an_old_place_is_a_loop(extractor, order, loops):
-    frames = world(20)[order]
+    frames = random_places(extractor.recipe, 20)[order]
     with mroi.LoopDetector(extractor, exclude_recent=4) as detector:
         answers = [detector.add_features(frames[[n]], str(n)) for n in range(len(order))]
     assert {n: x.place for n, found in enumerate(answers) for x in found if x.accepted} == loops

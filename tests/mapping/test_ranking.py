@@ -1,27 +1,23 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import joined
+from mroi_jax.search.shortlist import best_rank_in_any, shortlist_by_code
 from tests import twins
+from tests.random_places import random_places
 
 CALIBRATION = mroi.Calibration(1e-4, 0.01, 0.5, threshold=3e-4, exponent=0.9, spread=0.2)
-RECIPE = mroi.get_recipe(image_size=(56, 70), bits=64, calibration=CALIBRATION)
+SMALL = {"image_size": (56, 70), "bits": 64, "calibration": CALIBRATION}
+RECIPE = mroi.get_recipe("dinov2-cells", **SMALL)
 
 
 def random_features(count, seed=0):
-    random = np.random.default_rng(seed)
-    return mroi.Features(
-        global_code=twins.random_codes(random, count, RECIPE.method.global_words),
-        landmark_codes=twins.random_codes(
-            random, count, RECIPE.method.cell_count, RECIPE.bits // 32
-        ),
-        mask=np.ones((count, RECIPE.method.cell_count), bool),
-        grid=np.tile(np.uint16([4, 5]), (count, 1)),
-    )
+    return random_places(RECIPE, count, seed)
 
 
 def rank(places, queries, top_k, recipe=RECIPE):
@@ -62,6 +58,38 @@ def test_ranking_follows_the_recipe(repeats):
     threshold = 3e-4 * (background / 1e-4) ** 0.9
     expected = 2 + np.log(scores[best] / threshold) / 0.2
     np.testing.assert_allclose(ranking.confidence[0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("as_array", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize("parts", [2, 3])
+def test_the_best_rank_in_any_part_orders_places_in_turns_under_many_ties(as_array, parts):
+    distances = np.random.default_rng(parts).integers(8, size=(parts, 4, 30))
+    turns = np.asarray(best_rank_in_any(list(map(as_array, distances))))
+    for query, row in enumerate(turns):
+        assert len(set(row)) == 30
+        assert row.argsort().tolist() == twins.in_turns(distances[:, query])
+
+
+def test_the_defaults_ranking_follows_the_recipe():
+    """Of 400 places, which overfill the pool, the last 30 are repeats."""
+    recipe = mroi.get_recipe(**SMALL)
+    origin = random_places(recipe, 1)
+    places = joined([near(origin[[0] * 370], 0.35, 1), near(origin[[0] * 30], 0.05, 2)])
+    places = places.replace(weights=random_places(recipe, 400).weights)
+    query, length = near(origin, 0.2, seed=3), recipe.shortlist
+    arguments = (query.global_code[0], places.global_code, length, recipe.method.repeat_share)
+    ids, _ = twins.shortlist(*arguments, parts=np.s_[:144, 144:])
+    assert set(ids) != set(twins.shortlist(*arguments)[0])
+
+    # So few that the shortlist is not lengthened.
+    ranking = rank(places, query, top_k=length - length // 3, recipe=recipe)
+    scores = np.array([twins.weighted_score(query[0], places[id], (4, 5)) for id in ids])
+    best = np.lexsort((ids, -scores))[: length - length // 3]
+    assert ranking.place_ids[0].tolist() == ids[best].tolist()
+    np.testing.assert_allclose(ranking.scores[0], scores[best], atol=1e-5)
+    index = mroi.HammingIndex(places.global_code)
+    found = shortlist_by_code(recipe.method, index, query.global_code, length)
+    assert found.place_ids[0].tolist() == ids.tolist()
 
 
 def test_the_rate_of_false_accepts_sets_the_confidence_that_is_accepted():

@@ -11,17 +11,13 @@ from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
 from mroi_jax.search.index import Index
 from mroi_jax.search.table import capacity_for
-from tests import twins
+from tests.random_places import random_places
 
 
 def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
     random, total, path = np.random.default_rng(0), 2300, tmp_path / "map.mroi"
-    features = mroi.Features(
-        twins.random_codes(random, total, 160),
-        twins.random_codes(random, total, 221, 8),
-        random.random((total, 1)) < 0.5,
-        grid=np.tile(np.uint16([11, 20]), (total, 1)),
-    )
+    features = random_places(extractor.recipe, total, seed=1)
+    features = features.replace(mask=random.random((total, 1)) < 0.5)
     create_database(path, Header.of(extractor), finished=True)
     empty_size = path.stat().st_size
     with contextlib.closing(Store(path)) as store:
@@ -34,13 +30,15 @@ def test_codes_stay_with_their_names_as_a_map_grows(extractor, tmp_path):
             )
             count = stop
             asked = np.array([0, count - 1, *random.integers(count, size=6)])
-            assert index.shortlist(features[asked], 48).place_ids[:, 0].tolist() == asked.tolist()
+            shortlist = index.shortlist(features[asked], extractor.recipe.shortlist)
+            assert shortlist.place_ids[:, 0].tolist() == asked.tolist()
             assert store.labels(asked.tolist()) == [
                 (f"walk/{id}.jpg", None, "walk") for id in asked
             ]
             stored = store.landmarks(asked)
             np.testing.assert_array_equal(stored.landmark_codes, features.landmark_codes[asked])
             np.testing.assert_array_equal(stored.mask, features.mask[asked])
+            np.testing.assert_array_equal(stored.weights, features.weights[asked])
     assert (path.stat().st_size - empty_size) / total <= 8000
 
 
