@@ -18,8 +18,8 @@ from experiments.benchmark.contenders import OURS, Stages, peer
 from experiments.benchmark.contest import EQUAL, SHORTCUTS, Claim, Contender, Contest
 from experiments.peers import images
 from experiments.peers.cells import TorchCells
-from experiments.peers.export import export_cells
-from experiments.peers.hamming import as_words, quickest_search
+from experiments.peers.export import export_cells, export_places
+from experiments.peers.hamming import quickest_search
 from mroi_jax.frames.images import read_picture
 from mroi_jax.methods.method import Batch, Parameters
 
@@ -34,12 +34,13 @@ class Peers:
     def __init__(self, extractor: mroi.Extractor, places: mroi.DeviceMap, count: int) -> None:
         exported = export_cells(extractor)
         self.models = {style: TorchCells(exported, style) for style in inputs.peer_styles()}
-        self._search = quickest_search(inputs.global_codes(places, count), inputs.device())
-        self.landmarks = as_words(places.landmarks.landmark_codes, inputs.device())
+        codes = inputs.global_codes(places, count)
+        self._search = quickest_search(codes, inputs.device())
+        self.places = export_places(codes, places.landmarks, inputs.device())
 
     def answering(self, batches: Callable[[], Iterable[np.ndarray]]) -> list[Contender]:
         def answer(model: TorchCells) -> np.ndarray:
-            return np.vstack([model.answer(x, self._search, self.landmarks) for x in batches()])
+            return np.vstack([model.answer(x, self._search, self.places) for x in batches()])
 
         return [peer(style, answer, model) for style, model in self.models.items()]
 
@@ -129,35 +130,46 @@ def _stages(
     stages = Stages(title, peers.models, torch.from_numpy(frames).to(inputs.device()), batch)
     maps = yield from stages.stage(
         "network",
-        lambda network, frames: network(frames.astype(np.float32))[recipe.layers[0]],
+        functools.partial(_layers, recipe),
         (extractor.network, frames),
         lambda model, frames: model.network(frames),
-        layout=lambda layers: layers[0].unflatten(1, recipe.grids[0]),
+        layout=lambda layers: layers.unflatten(2, recipe.grids[0]),
+        as_array=np.stack,
     )
     features = yield from stages.stage(
-        "projection and whitening",
+        "projection, whitening and heads",
         functools.partial(_describe_maps, recipe),
         (maps, extractor.parameters),
         lambda model, layers: model.describe(layers),
+        layout=lambda described: described[0],
         as_array=lambda features: np.asarray(features.descriptors),
     )
     queries = recipe.method.stored_landmarks(extractor(frames))
     assert places.index is not None
     shortlist = np.asarray(places.index.search(features.global_code, recipe.shortlist or 1)[1])
-    candidates = peers.landmarks[torch.tensor(shortlist, device=inputs.device())]
+    ids = torch.tensor(shortlist, device=inputs.device())
+    candidates, weights = peers.places.landmarks[ids], peers.places.weights[ids]
     yield from stages.stage(
         f"matching {recipe.shortlist} places",
         functools.partial(_score_each, recipe),
         (queries, places.landmarks[shortlist]),
-        lambda model, cells: model.scores(cells, candidates),
+        lambda model, described: model.scores(*described[:2], candidates, weights),
         words=candidates.numel() * recipe.method.cell_count,
     )
 
 
-def _describe_maps(recipe: mroi.Recipe, maps: jax.Array, parameters: Parameters) -> mroi.Features:
+def _layers(recipe: mroi.Recipe, network: mroi.Network, frames: jax.Array) -> list[jax.Array]:
+    layers = network(frames.astype(np.float32))
+    return [layers[name] for name in recipe.layers]
+
+
+def _describe_maps(
+    recipe: mroi.Recipe, maps: list[jax.Array], parameters: Parameters
+) -> mroi.Features:
     """The method without the network: a stand-in for that returns the maps as they are."""
-    given = mroi.Network(lambda layers, _: layers, {recipe.layers[0]: maps})
-    batch = Batch(jnp.zeros((len(maps), 1, 1, 3)), recipe.image_size, None, given, recipe.layers)
+    given = mroi.Network(lambda layers, _: layers, dict(zip(recipe.layers, maps, strict=True)))
+    frames = jnp.zeros((len(maps[0]), 1, 1, 3))
+    batch = Batch(frames, recipe.image_size, None, given, recipe.layers)
     return dataclasses.replace(recipe.method.describe(parameters, batch), boxes_xyxy=None)
 
 

@@ -12,7 +12,6 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, random_caffe, runner
-from experiments.peers.export import PLAIN_DEFAULT
 from experiments.peers.style import Style, styles
 from experiments.synthetic import open_synthetic_map
 from mroi_jax.mapfile.store import Store
@@ -60,8 +59,8 @@ def load(recipe: str, **settings: Any) -> mroi.Extractor:
 
 
 def load_plain(recipe: str) -> mroi.Extractor:
-    """With the peers' layers and precision, whatever we would choose on this device."""
-    return load(recipe, precision="bfloat16", **(PLAIN_DEFAULT if recipe == "default" else {}))
+    """With the peers' precision, whatever we would choose on this device."""
+    return load(recipe, precision="bfloat16")
 
 
 def label(recipe: str) -> str:

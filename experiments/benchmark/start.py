@@ -8,15 +8,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from experiments import common
 from experiments.benchmark import cells, inputs
 from experiments.benchmark.agreement import same_answers, same_places
 from experiments.benchmark.contenders import OURS
 from experiments.benchmark.contest import SHORTCUTS, Claim, Contender, Contest
 from experiments.peers import first_answer
-from experiments.peers.export import export_cells
+from experiments.peers.export import export_cells, export_places
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
 
 # A child inherits its parent's peak memory, so a small process has to be the parent.
@@ -56,8 +54,7 @@ def contests() -> Iterator[Contest]:
 def _save_for_the_peer(folder: Path) -> None:
     plain = inputs.load_plain("default")
     features = cells.mapped(plain)
-    codes = np.asarray(features.global_code), np.asarray(features.landmark_codes)
-    first_answer.save(folder, export_cells(plain), *codes)
+    first_answer.save(folder, export_cells(plain), export_places(features.global_code, features))
 
 
 def _process(name: str, *arguments: object) -> Contender:

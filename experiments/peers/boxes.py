@@ -13,7 +13,8 @@ import mroi_jax as mroi
 from experiments.peers.caffe import TorchCaffe
 from experiments.peers.cells import tile_matrix
 from experiments.peers.export import folding_signs, projection_matrix
-from experiments.peers.hamming import Search, agreements, as_words
+from experiments.peers.hamming import Search, Shortlister, agreements, as_words
+from experiments.peers.moments import MOMENT_VALUES, moment_bits
 from experiments.peers.style import Style
 from mroi_jax.methods.encoding import tile_bits
 
@@ -115,22 +116,26 @@ class TorchHashedBoxes(TorchBoxes):
         self, extractor: mroi.Extractor, places: mroi.DeviceMap, style: Style, search: Search
     ) -> None:
         super().__init__(extractor, places, style)
-        self.search = search
+        assert places.index is not None
+        assert self.recipe.shortlist is not None
+        self.search, self.parts = search, self.recipe.method.code_parts
+        self.shortlist = Shortlister(self.parts, self.recipe.shortlist, style)
+        self.global_codes = as_words(places.index.codes, style.device)[: int(places.count)]
         self.codes = as_words(places.landmarks.landmark_codes, style.device)
         corner = projection_matrix(extractor)[: sum(self.caffe.channels)]
         self.corner = style.tensor(corner[:, : tile_bits(self.recipe.bits)])
+        self.moment_corner = style.tensor(corner[: self.caffe.channels[-1], :MOMENT_VALUES])
         sizes = [BINS**2 * count for count in self.caffe.channels]
         self.signs = [x.to(style.device) for x in folding_signs(extractor, sizes)]
         self.global_bits = style.program(self._global_bits)
 
     def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        assert self.recipe.shortlist is not None
         maps = self.network(torch.from_numpy(frames).to(self.style.device))
         bits = self.global_bits(maps)
-        distances, shortlist = self.search(bits, self.recipe.shortlist)
+        distances, shortlist = self.shortlist(bits, self.search, self.global_codes)
         projected = self.project(self.pool(maps, boxes)).unflatten(0, boxes.shape[:2])
         scores = torch.stack(list(map(self.match, projected, self.as_shares(boxes), shortlist)))
-        scores = scores * (1 - 4 / 3 * distances / bits.shape[1]).clamp(min=0)
+        scores = scores * (1 - 4 / 3 * distances / (32 * self.parts[0])).clamp(min=0)
         scores, best = scores.sqrt().max(dim=1, keepdim=True)
         return torch.hstack([shortlist.gather(1, best), scores]).cpu().numpy()
 
@@ -138,7 +143,10 @@ class TorchHashedBoxes(TorchBoxes):
         layers = maps.flatten(2).mT.float().split(self.caffe.channels, dim=-1)
         cells = [functional.normalize(x - x.mean(-1, keepdim=True), dim=-1) for x in layers]
         pooling = tile_matrix(maps.shape[2:], self.recipe.global_grids).to(maps.device)
-        return ((pooling @ torch.cat(cells, -1)).to(maps.dtype) @ self.corner).flatten(1) >= 0
+        tiles = ((pooling @ torch.cat(cells, -1)).to(maps.dtype) @ self.corner).flatten(1)
+        values = (cells[-1].to(maps.dtype) @ self.moment_corner).float()
+        moments = moment_bits(functional.normalize(values, dim=-1), maps.dtype)
+        return torch.cat([tiles >= 0, moments], dim=1)
 
     def _in_order(self, matrix: torch.Tensor) -> torch.Tensor:
         return matrix

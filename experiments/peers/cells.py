@@ -1,11 +1,11 @@
-"""The recipes of cells, such as `default`, from uint8 frames to the best place.
+"""`default` and `accurate`, from uint8 frames to the best place.
 
 They serve one shape of frame, take the nearest codes as the shortlist, repeats included, and give
 no confidence. All that is a little less work than ours.
 """
 
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +13,25 @@ from torch import nn
 from torch.nn import functional
 
 from experiments.peers.dinov2 import Dinov2
-from experiments.peers.hamming import Search, agreements
+from experiments.peers.hamming import Search, Shortlister, agreements
+from experiments.peers.moments import MOMENT_BITS, MOMENT_VALUES, moment_bits, whiten
 from experiments.peers.style import Style
+
+_HEAVIEST = 31
+_WEIGHT_GAIN = 8
+_WEIGHT_POWER = 0.3
+_MOMENTS_IN_SCORE = 2
+
+# Each image's whitened cells, their weights, and the bits of its global code.
+Described = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
+class Places(NamedTuple):
+    """The packed global codes, and the packed codes and the weights of the cells."""
+
+    codes: torch.Tensor
+    landmarks: torch.Tensor
+    weights: torch.Tensor
 
 
 def area_matrix(old: int, new: int) -> torch.Tensor:
@@ -39,30 +56,37 @@ class TorchCells(nn.Module):
         self.dinov2 = Dinov2(model["network"], style)
         self.projection = style.weight(model["projection"])
         self.bias = model["position_bias"].to(style.device)
+        self.heads = style.weight(model["heads"])
+        self.head_bias = model["head_bias"].to(style.device)
+        self.shortlist = Shortlister(self.settings["code_parts"], self.settings["shortlist"], style)
         self.tiles = tile_matrix(self.grid, self.settings["global_grids"]).to(style.device)
+        windows = functional.avg_pool2d(torch.ones(1, *self.grid), 3, 1, 1, divisor_override=1)
+        gains = windows.flatten() * len(self.projection) / 2 - self.settings["chance"]
+        self.gains_with_itself = gains.to(style.device)
         self.network = style.program(self._network)
         self.describe = style.program(self._describe)
         self.match = style.program(self._match)
 
-    def answer(self, frames: np.ndarray, search: Search, landmarks: torch.Tensor) -> np.ndarray:
-        """Each frame's best (place, score). `landmarks` are all the places' packed codes."""
-        cells = self.describe(self.network(torch.from_numpy(frames).to(self.style.device)))
-        return self.answer_cells(cells, search, landmarks)
+    def answer(self, frames: np.ndarray, search: Search, places: Places) -> np.ndarray:
+        """Each frame's best (place, score)."""
+        layers = self.network(torch.from_numpy(frames).to(self.style.device))
+        return self.answer_layers(layers, search, places)
 
-    def answer_cells(
-        self, cells: torch.Tensor, search: Search, landmarks: torch.Tensor
-    ) -> np.ndarray:
-        _, shortlist = search(self.global_bits(cells), self.settings["shortlist"])
-        scores, best = self.scores(cells, landmarks[shortlist]).max(dim=1, keepdim=True)
-        return torch.hstack([shortlist.gather(1, best), scores]).cpu().numpy()
+    def answer_layers(self, layers: torch.Tensor, search: Search, places: Places) -> np.ndarray:
+        cells, weights, bits = self.describe(layers)
+        distances, ids = self.shortlist(bits, search, places.codes)
+        matching = self.scores(cells, weights, places.landmarks[ids], places.weights[ids])
+        scores = (matching * (-2 * _MOMENTS_IN_SCORE / MOMENT_BITS * distances).exp()).sqrt()
+        scores, best = scores.max(dim=1, keepdim=True)
+        return torch.hstack([ids.gather(1, best), scores]).cpu().numpy()
 
-    def global_bits(self, cells: torch.Tensor) -> torch.Tensor:
-        return (self.tiles @ cells[..., : self.settings["global_bits_a_cell"]]).flatten(1) >= 0
+    def scores(self, *sides: torch.Tensor) -> torch.Tensor:
+        """From the queries' cells and weights, and their candidates' codes and weights.
 
-    def scores(self, cells: torch.Tensor, candidates: torch.Tensor) -> torch.Tensor:
-        """A CPU takes one query at a time, which fits in its cache."""
-        step = 1 if self.style.device == "cpu" else len(cells)
-        return torch.cat(list(map(self.match, cells.split(step), candidates.split(step))))
+        A CPU takes one query at a time, which fits in its cache.
+        """
+        step = 1 if self.style.device == "cpu" else len(sides[0])
+        return torch.cat(list(map(self.match, *(side.split(step) for side in sides))))
 
     def _network(self, frames: torch.Tensor) -> torch.Tensor:
         size = self.settings["image_size"]
@@ -74,27 +98,31 @@ class TorchCells(nn.Module):
             frames = (rows @ frames.permute(0, 3, 1, 2).half() @ columns.T).permute(0, 2, 3, 1)
         return self.dinov2(frames, self.settings["layers"])
 
-    def _describe(self, layers: torch.Tensor) -> torch.Tensor:
-        layers = layers.float()
+    def _describe(self, layers: torch.Tensor) -> Described:
+        layers, dtype = layers.float(), self.style.dtype
         layers = functional.normalize(layers - layers.mean(-1, keepdim=True), dim=-1)
-        cells = layers.permute(1, 2, 0, 3).flatten(2)
-        cells = (cells - cells.mean(1, keepdim=True)).to(self.style.dtype)
-        cells = functional.linear(cells, self.projection) - self.bias
-        return functional.normalize(self._whiten(functional.normalize(cells, dim=-1)), dim=-1)
+        cells = layers[:-1].permute(1, 2, 0, 3).flatten(2)
+        cells = (cells - cells.mean(1, keepdim=True)).to(dtype)
+        cells = functional.normalize(functional.linear(cells, self.projection) - self.bias, dim=-1)
+        cells = functional.normalize(whiten(cells, dtype), dim=-1)
+        tiles = (self.tiles @ cells[..., : self.settings["tile_bits"]]).flatten(1)
 
-    def _whiten(self, cells: torch.Tensor) -> torch.Tensor:
-        dtype, ridge = self.style.dtype, self.settings["ridge"]
-        gram = cells.to(dtype) @ cells.to(dtype).mT
-        reach = gram.float().norm(dim=(1, 2), keepdim=True)
-        first, *others = (ridge + reach * node for node in self.settings["nodes"])
-        solution = cells / first
-        for node in others:
-            solution = solution + (cells - ridge * solution - gram @ solution.to(dtype)) / node
-        return solution
+        outputs = functional.linear(layers[-1].to(dtype), self.heads) - self.head_bias
+        in_moments, in_matching = (_WEIGHT_GAIN * outputs[..., MOMENT_VALUES:]).sigmoid().unbind(-1)
+        values = functional.normalize(outputs[..., :MOMENT_VALUES], dim=-1)
+        moments = moment_bits(values * 2 * in_moments[..., None], dtype)
+        weights = (in_matching**_WEIGHT_POWER * _HEAVIEST).round().clamp(min=1)
+        return cells, weights, torch.cat([moments, tiles >= 0], dim=1)
 
-    def _match(self, cells: torch.Tensor, candidates: torch.Tensor) -> torch.Tensor:
+    def _match(
+        self,
+        cells: torch.Tensor,
+        weights: torch.Tensor,
+        candidates: torch.Tensor,
+        their_weights: torch.Tensor,
+    ) -> torch.Tensor:
         """Places come last, so that the sums over windows run across them in vectors."""
-        (rows, columns), (batch, count, bits) = self.grid, cells.shape
+        (rows, columns), (batch, count, _) = self.grid, cells.shape
         places = candidates[:, :, :count].transpose(1, 2).flatten(1, 2)
         pairs = agreements(cells >= 0, places, self.style) / 2
         pairs = pairs.view(batch, rows, columns, rows, columns, -1)
@@ -104,8 +132,11 @@ class TorchCells(nn.Module):
             torch.add, [pairs[:, :, i : i + columns, :, i : i + columns] for i in range(3)]
         )
         agreement = pairs.flatten(3, 4).flatten(1, 2)
-        lag = agreement.amax(dim=1, keepdim=True) - agreement
-        worth = (agreement - self.settings["lag_penalty"] * lag).amax(dim=2)
-        chance = self.settings["chance"]
-        with_itself = (3 * rows - 2) * (3 * columns - 2) * bits / 2 - chance * count
-        return (worth - chance).clamp(min=0).sum(1) / with_itself
+        theirs = their_weights[:, :, :count].mT.float()
+        # The partner's weight rides in the low bits, since `amax` is much quicker than `max`.
+        levels, penalty = _HEAVIEST + 1, self.settings["lag_penalty"]
+        offsets = theirs - levels * (penalty * agreement.amax(dim=1) + self.settings["chance"])
+        best = (levels * (1 + penalty) * agreement + offsets[:, None]).amax(dim=2).clamp(min=0)
+        total = ((best / levels).floor() * (best % levels) * weights[..., None]).sum(1)
+        ours = weights.square() @ self.gains_with_itself
+        return total / (ours[:, None] * (self.gains_with_itself @ theirs.square())).sqrt()

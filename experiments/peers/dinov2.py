@@ -16,6 +16,11 @@ STD_RGB = (0.229, 0.224, 0.225)
 Tensors = Mapping[str, torch.Tensor]
 
 
+def depth_of(layer: str) -> int:
+    """How many blocks a layer needs."""
+    return 12 if layer == "final" else int(layer.removeprefix("block").removeprefix("attention"))
+
+
 def prepare(published: Tensors, grid: tuple[int, int], depth: int) -> dict[str, torch.Tensor]:
     """Resizes the positions, joins Q, K and V, and folds in the layer scales."""
     table = published["embeddings.position_embeddings"].float()
@@ -58,14 +63,14 @@ class Dinov2(nn.Module):
 
     def forward(self, frames: torch.Tensor, layers: tuple[str, ...]) -> torch.Tensor:
         """The cells of layers named as in a recipe, as (layers, batch, cells, width)."""
-        tokens, done, outputs = self.embed(frames), 0, []
-        for name in layers:
-            depth = 12 if name == "final" else int(name.removeprefix("block"))
-            for index in range(done, depth):
-                tokens = self.block(index, tokens)
-            done = depth
-            outputs.append(self.norm("final", tokens) if name == "final" else tokens)
-        return torch.stack(outputs)[:, :, 1:]
+        tokens, outputs = self.embed(frames), {}
+        for index in range(depth_of(layers[-1])):
+            tokens = outputs[f"attention{index + 1}"] = self.attend(index, tokens)
+            if layers[-1] != f"attention{index + 1}":
+                tokens = outputs[f"block{index + 1}"] = self.feed_forward(index, tokens)
+        if layers[-1] == "final":
+            outputs["final"] = self.norm("final", tokens)
+        return torch.stack([outputs[name][:, 1:] for name in layers])
 
     def embed(self, frames: torch.Tensor) -> torch.Tensor:
         positions = self.weights["positions"]
@@ -75,11 +80,13 @@ class Dinov2(nn.Module):
         class_token = self.weights["class_token"].expand(len(frames), -1, -1)
         return torch.cat([class_token, cells + positions], dim=1)
 
-    def block(self, index: int, tokens: torch.Tensor) -> torch.Tensor:
+    def attend(self, index: int, tokens: torch.Tensor) -> torch.Tensor:
         qkv = self.linear(f"qkv{index}", self.norm(f"before{index}", tokens))
         heads = qkv.unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
-        tokens = tokens + self.linear(f"mix{index}", attended)
+        return tokens + self.linear(f"mix{index}", attended)
+
+    def feed_forward(self, index: int, tokens: torch.Tensor) -> torch.Tensor:
         hidden = self.linear(f"up{index}", self.norm(f"after{index}", tokens))
         return tokens + self.linear(f"down{index}", functional.gelu(hidden))
 
@@ -87,7 +94,7 @@ class Dinov2(nn.Module):
         """The values of a block's attention, for each cell."""
         tokens = self.embed(frames)
         for earlier in range(index):
-            tokens = self.block(earlier, tokens)
+            tokens = self.feed_forward(earlier, self.attend(earlier, tokens))
         width = tokens.shape[-1]
         weight, bias = (self.weights[f"qkv{index}_{kind}"][-width:] for kind in ("weight", "bias"))
         return functional.linear(self.norm(f"before{index}", tokens[:, 1:]), weight, bias)

@@ -1,6 +1,5 @@
 """Copies what an extractor has drawn or fitted, so that a peer's codes match its codes."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,12 @@ from safetensors.torch import load_file
 
 import mroi_jax as mroi
 from experiments.peers import dinov2
-from mroi_jax.kernels import whitening, windows
+from experiments.peers.cells import Places
+from experiments.peers.hamming import as_words
+from mroi_jax.kernels import windows
 from mroi_jax.kernels.projection import fold
 from mroi_jax.methods.encoding import tile_bits
 from mroi_jax.pretrained.dinov2 import DINOV2_SMALL
-
-# Leaving out the last block's MLP is one of our shortcuts.
-PLAIN_DEFAULT: dict[str, Any] = {"layers": ("block8",)}
 
 
 def projection_matrix(extractor: mroi.Extractor) -> np.ndarray:
@@ -35,29 +33,35 @@ def folding_signs(extractor: mroi.Extractor, sizes: list[int]) -> list[torch.Ten
 
 
 def export_cells(extractor: mroi.Extractor) -> dict[str, Any]:
-    """A recipe of cells as tensors and plain values, which `torch.save` can store."""
+    """A recipe of weighted cells as tensors and plain values, which `torch.save` can store."""
     recipe, location = extractor.recipe, extractor.network.location
-    grid, last = recipe.grids[0], recipe.layers[-1]
+    method, grid = recipe.method, recipe.grids[0]
+    assert isinstance(method, mroi.WeightedCells)
     path = Path(location, DINOV2_SMALL.filename) if location else DINOV2_SMALL.fetch()
-    depth = 12 if last == "final" else int(last.removeprefix("block"))
-    bias = jax.image.resize(
-        np.asarray(extractor.parameters["position_bias"]),
-        (*grid, recipe.bits),
-        "linear",
-        antialias=False,
-    )
+
+    def on_the_grid(name: str) -> torch.Tensor:
+        bias = np.asarray(extractor.parameters[name])
+        resized = jax.image.resize(bias, (*grid, bias.shape[2]), "linear", antialias=False)
+        return torch.tensor(np.asarray(resized)).flatten(0, 1)
+
     fields = ("image_size", "layers", "global_grids", "shortlist", "lag_penalty")
     settings = {name: getattr(recipe, name) for name in fields} | {
-        "global_bits_a_cell": tile_bits(recipe.bits),
+        "tile_bits": tile_bits(recipe.bits),
+        "code_parts": method.code_parts,
         "grid": grid,
-        "depth": depth,
-        "ridge": whitening.RIDGE_A_CELL * math.prod(grid),
-        "nodes": whitening.NODES,
         "chance": windows.agreement_by_chance(recipe.bits),
     }
     return {
         "settings": settings,
-        "network": dinov2.prepare(load_file(path), grid, depth),
+        "network": dinov2.prepare(load_file(path), grid, dinov2.depth_of(recipe.layers[-1])),
         "projection": torch.tensor(projection_matrix(extractor)).T.contiguous(),
-        "position_bias": torch.tensor(np.asarray(bias)).flatten(0, 1),
+        "position_bias": on_the_grid("position_bias"),
+        "heads": torch.tensor(np.asarray(extractor.parameters["heads"], np.float32)).T.contiguous(),
+        "head_bias": on_the_grid("head_bias"),
     }
+
+
+def export_places(codes: Any, landmarks: mroi.Features, device: str = "cpu") -> Places:
+    """From the global codes, and the landmarks as a map stores them."""
+    weights = torch.tensor(np.asarray(landmarks.weights), device=device)
+    return Places(as_words(codes, device), as_words(landmarks.landmark_codes, device), weights)

@@ -2,7 +2,7 @@
 
 import os
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +13,8 @@ from experiments.peers.style import Style
 
 # From the queries' bits, and how many to find, to the distances and ids of the nearest codes.
 Search = Callable[[torch.Tensor, int], tuple[torch.Tensor, torch.Tensor]]
+
+_POOL = 8  # Times the shortlist.
 
 
 def as_words(codes: Any, device: str) -> torch.Tensor:
@@ -33,6 +35,44 @@ def agreements(bits: torch.Tensor, words: torch.Tensor, style: Style) -> torch.T
         # As exact, and twice as quick.
         return torch._int_mm(ours[0].char(), signs(words[0], torch.int8).T)[None].float()
     return (ours.to(style.dtype) @ signs(words, style.dtype).mT).float()
+
+
+def pack(bits: torch.Tensor) -> torch.Tensor:
+    shifts = torch.arange(32, device=bits.device, dtype=torch.int32)
+    return (bits.unflatten(-1, (-1, 32)).int() << shifts).sum(-1, dtype=torch.int32)
+
+
+def count_bits(words: torch.Tensor) -> torch.Tensor:
+    """PyTorch has no population count, but its compiler fuses these steps into one kernel."""
+    words = words - ((words >> 1) & 0x55555555)
+    words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
+    counts = (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
+    return counts.sum(-1, dtype=torch.int32)
+
+
+class Shortlister:
+    """Searches by whole codes. Their parts then take turns to pick from the nearest."""
+
+    def __init__(self, parts: Sequence[int], length: int, style: Style) -> None:
+        self._parts, self._length = list(parts), length
+        self._in_turns = style.program(self._take_turns)
+
+    def __call__(
+        self, bits: torch.Tensor, search: Search, codes: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The distances of the first part, and the ids. `codes` are those that `search` reads."""
+        _, pool = search(bits, min(_POOL * self._length, len(codes)))
+        return self._in_turns(bits, codes[pool], pool)
+
+    def _take_turns(
+        self, bits: torch.Tensor, codes: torch.Tensor, pool: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        parts = (pack(bits)[:, None] ^ codes).split(self._parts, dim=-1)
+        distances = torch.stack([count_bits(part) for part in parts], dim=-1)
+        ranks = distances.argsort(dim=1, stable=True).argsort(dim=1)
+        turns = ranks * len(parts) + torch.arange(len(parts), device=pool.device)
+        chosen = turns.amin(-1).argsort(dim=1)[:, : self._length]
+        return distances[..., 0].gather(1, chosen), pool.gather(1, chosen)
 
 
 def search_by_index(index: Any) -> Search:
@@ -124,17 +164,7 @@ def search_by_signs(codes: np.ndarray, style: Style) -> Search:
 def search_by_count(codes: np.ndarray, style: Style) -> Search:
     table = as_words(codes, style.device)
 
-    def distances(bits: torch.Tensor) -> torch.Tensor:
-        shifts = torch.arange(32, device=bits.device, dtype=torch.int32)
-        queries = (bits.unflatten(1, (-1, 32)).int() << shifts).sum(-1, dtype=torch.int32)
-        # PyTorch has no population count, but the compiler fuses these steps into one kernel.
-        words = queries[:, None] ^ table
-        words = words - ((words >> 1) & 0x55555555)
-        words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
-        counts = (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
-        return counts.sum(-1, dtype=torch.int32)
-
-    return _nearest(distances, style)
+    return _nearest(lambda bits: count_bits(pack(bits)[:, None] ^ table), style)
 
 
 def _nearest(distances: Callable[[torch.Tensor], torch.Tensor], style: Style) -> Search:

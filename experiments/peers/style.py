@@ -33,13 +33,17 @@ class Style:
         if self.device == "cuda":
             graph = torch.compile(function, mode="reduce-overhead", dynamic=False)
             # The next replay of a CUDA graph overwrites its result.
-            return lambda *inputs: graph(*inputs).clone()
+            return lambda *inputs: _cloned(graph(*inputs))
         # Freezing packs the weights for oneDNN and fuses the activations into its products.
         # Dynamo reads this setting too, so it cannot be one of `torch.compile`'s options.
         from torch._inductor import config
 
         config.freezing = True
         return torch.compile(function, dynamic=False)
+
+
+def _cloned(result: Any) -> Any:
+    return result.clone() if torch.is_tensor(result) else tuple(map(torch.clone, result))
 
 
 def styles(device: str) -> list[Style]:

@@ -14,10 +14,12 @@ from experiments.common import read_frames
 from experiments.peers import anyloc, dinov2, first_answer, hamming
 from experiments.peers.boxes import TorchBoxes, TorchHashedBoxes, sample_crops
 from experiments.peers.cells import TorchCells
-from experiments.peers.export import PLAIN_DEFAULT, export_cells, projection_matrix
+from experiments.peers.export import export_cells, export_places, projection_matrix
 from experiments.peers.style import Style
 from experiments.peers.whole import Dense, Structured, TorchWhole
 from mroi_jax.kernels.crops import crop_and_resize
+from mroi_jax.search.shortlist import shortlist_by_code
+from tests import twins
 
 PHOTOS = ["day_right/Image010.jpg", "day_right/Image090.jpg", "day_right/Image091.jpg"]
 
@@ -37,17 +39,39 @@ def assert_same_answers(answers, ranking):
     np.testing.assert_allclose(answers[:, 1:], ranking.scores, atol=0.03)
 
 
-@pytest.mark.parametrize(("name", "settings"), [("default", PLAIN_DEFAULT), ("accurate", {})])
-def test_cells(name, settings, street):
-    extractor = mroi.load_extractor(name, shortlist=4, precision="float32", **settings)
+def assert_same_codes(bits, features, method):
+    """Each part by itself, so that a short one cannot hide behind a long one."""
+    differs = bits.numpy() != twins.unpack(features.global_code)
+    for part in np.split(differs, 32 * np.cumsum(method.code_parts)[:-1], axis=1):
+        assert part.mean() < 0.04
+
+
+@pytest.mark.parametrize("name", ["default", "accurate"])
+def test_cells(name, street):
+    extractor = mroi.load_extractor(name, shortlist=4, precision="float32")
     frames = read_frames([street / "day" / f"{i}.jpg" for i in range(0, 12, 3)], (360, 640))
     queries = read_frames([street / "night" / f"{i}.jpg" for i in (0, 3, 6, 9)], (360, 640))
-    features = extractor(frames)
+    features, peer = extractor(frames), TorchCells(export_cells(extractor), Style())
+    _, weights, bits = peer.describe(peer.network(torch.from_numpy(frames)))
+    assert_same_codes(bits, features, extractor.recipe.method)
+    assert abs(weights.numpy() - features.weights).mean() < 0.5
+
     places = mroi.DeviceMap.from_features(extractor.recipe, features)
-    answers = TorchCells(export_cells(extractor), Style()).answer(
-        queries, search_in(features.global_code), hamming.as_words(features.landmark_codes, "cpu")
-    )
+    codes = features.global_code
+    answers = peer.answer(queries, search_in(codes), export_places(codes, places.landmarks))
     assert_same_answers(answers, mroi.rank_places(extractor.recipe, places, extractor(queries)))
+
+
+def test_the_parts_of_a_code_take_turns():
+    method = mroi.get_recipe().method
+    codes = twins.random_codes(np.random.default_rng(0), 500, method.global_words)
+    queries, codes = codes[:3], codes[3:]
+    expected = shortlist_by_code(method, mroi.HammingIndex(codes), queries, method.shortlist)
+    bits, words = torch.tensor(twins.unpack(queries) > 0), hamming.as_words(codes, "cpu")
+    shortlister = hamming.Shortlister(method.code_parts, method.shortlist, Style())
+    distances, ids = shortlister(bits, search_in(codes), words)
+    np.testing.assert_array_equal(ids, expected.place_ids)
+    np.testing.assert_array_equal(-distances, expected.closeness)
 
 
 @pytest.mark.parametrize("family", ["mroi", "mroi-lsh", "crops"])
@@ -62,6 +86,8 @@ def test_boxes(family, alexnet, gardens):
     places = mroi.DeviceMap.from_features(extractor.recipe, features[:2])
     if family == "mroi-lsh":
         peer = TorchHashedBoxes(extractor, places, Style(), search_in(features.global_code[:2]))
+        bits = peer.global_bits(peer.network(torch.from_numpy(frames)))
+        assert_same_codes(bits, features, extractor.recipe.method)
     else:
         peer = TorchBoxes(extractor, places, Style())
     boxes = np.asarray(features.boxes_xyxy)
@@ -146,12 +172,12 @@ def test_vlad_sums_the_residuals_of_each_cluster():
 
 
 def test_the_first_answer_needs_no_jax(street, tmp_path):
-    extractor = mroi.load_extractor(shortlist=4, precision="float32", **PLAIN_DEFAULT)
+    extractor = mroi.load_extractor(shortlist=4, precision="float32")
     features = extractor(
         read_frames([street / "day" / f"{i}.jpg" for i in range(0, 12, 3)], (360, 640))
     )
-    codes = np.asarray(features.global_code), np.asarray(features.landmark_codes)
-    first_answer.save(tmp_path, export_cells(extractor), *codes)
+    places = export_places(features.global_code, features)
+    first_answer.save(tmp_path, export_cells(extractor), places)
     command = [sys.executable, "-X", "importtime", "-m", first_answer.__name__]
     result = subprocess.run(
         [*command, tmp_path, street / "night" / "6.jpg"], capture_output=True, text=True
