@@ -18,13 +18,22 @@ STREET_PLACES = 12
 MOST_WORKERS = 4  # Each takes gigabytes.
 
 
+def is_whole_suite(config):
+    return config.args_source == pytest.Config.ArgsSource.TESTPATHS
+
+
 def pytest_xdist_auto_num_workers(config):
     """Most of the time goes to tracing and compiling, on one core. Named tests run in place."""
-    is_whole_suite = config.args_source == pytest.Config.ArgsSource.TESTPATHS
-    return min(os.cpu_count(), MOST_WORKERS) if is_whole_suite else 0
+    return min(os.cpu_count(), MOST_WORKERS) if is_whole_suite(config) else 0
 
 
 def pytest_configure(config):
+    if is_whole_suite(config) and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+    share_compiled_programs(config)
+
+
+def share_compiled_programs(config):
     """Workers and subprocesses share one cache of compiled programs, which ends with the run."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="mroi-xla.", ignore_cleanup_errors=True)

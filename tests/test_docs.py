@@ -39,6 +39,7 @@ def test_the_devices_page(capsys):
     assert capsys.readouterr().out == "['day/0.jpg', 'day/1.jpg', 'day/2.jpg']\n"
 
 
+@pytest.mark.slow
 def test_the_page_on_extending(street, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
     # The examples register a method, a network and a kind of file, which no other test may see.

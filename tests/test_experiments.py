@@ -38,6 +38,7 @@ def results(data, alexnet, tmp_path_factory):
         return folder, dict(zip(FIRST_CELLS, pool.map(run, FIRST_CELLS), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIRST_CELLS)
 def test_it_writes_a_table_a_plot_and_its_settings(results, data, name):
     folder, runs = results

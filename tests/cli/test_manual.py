@@ -51,6 +51,7 @@ def test_the_quick_start(mroi, street):
     assert "\nnight_right/7.jpg,1,day_right/7.jpg," in "".join(outputs)
 
 
+@pytest.mark.slow
 def test_the_commands_page(mroi, street, tmp_path, monkeypatch):
     net = small_net()
     net.dense("fc7", 16, cells=36)

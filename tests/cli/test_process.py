@@ -71,6 +71,7 @@ def quick_query(query, day_map, street):
     return query
 
 
+@pytest.mark.slow
 def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub, tmp_path):
     first = query()
     assert "\n6.jpg,1,day/6.jpg," in first.stdout, first.stderr
@@ -94,6 +95,7 @@ def test_later_runs_need_no_network_and_compile_only_what_was_cut_off(query, hub
     assert all(file.stat().st_size > 1000 for file in cut)
 
 
+@pytest.mark.slow
 def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(quick_query):
     """Loading starts the backend, after which no job could be joined."""
     alone = quick_query()
@@ -105,6 +107,7 @@ def test_a_job_starts_although_earlier_runs_loaded_programs_ahead(quick_query):
         assert (job.returncode, job.stdout) == (0, alone.stdout), job.stderr
 
 
+@pytest.mark.slow
 def test_jaxs_notices_come_only_when_asked_for_though_the_backend_starts_early(quick_query):
     script = """
 import logging, jax

@@ -8,7 +8,9 @@ import numpy as np
 
 import mroi_jax as mroi
 from mroi_jax.search import table
-from tests.mapping.test_ranking import RECIPE, near, random_features
+from tests import twins
+from tests.mapping.test_ranking import RECIPE, SMALL, near, random_features
+from tests.random_places import random_places
 
 
 def assert_split(places, devices, rows):
@@ -16,6 +18,19 @@ def assert_split(places, devices, rows):
         shares = array.addressable_shards
         assert [share.device for share in shares] == devices
         assert [len(share.data) for share in shares] == [rows] * len(devices)
+
+
+def check_default():
+    recipe = mroi.get_recipe(**SMALL)
+    places = random_places(recipe, 50)
+    split = mroi.DeviceMap.from_features(recipe, places, jax.devices()[:3])
+    assert_split(split, jax.devices()[:3], rows=17)
+    asked = np.array([0, 17, 49])
+    queries = near(places[asked], 0.1, seed=1)
+    found = mroi.rank_places(recipe, split, queries)
+    assert found.place_ids[:, 0].tolist() == asked.tolist()
+    expected = [twins.weighted_score(queries[n], places[x], (4, 5)) for n, x in enumerate(asked)]
+    np.testing.assert_allclose(found.scores[:, 0], expected, atol=1e-5)
 
 
 def check_ranking():
@@ -61,5 +76,8 @@ def check_map(street, path):
 if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
-    check_ranking()
-    check_map(Path(sys.argv[1]), sys.argv[2])
+    if sys.argv[1:]:
+        check_ranking()
+        check_map(Path(sys.argv[1]), sys.argv[2])
+    else:
+        check_default()

@@ -58,6 +58,7 @@ def test_it_works_inside_a_callers_vmap_and_scan(small, frames):
     assert accepted.tolist() == [3, 2]
 
 
+@pytest.mark.slow
 def test_a_map_on_the_device_answers_as_one_that_streams_while_it_grows(
     small, street, tmp_path, monkeypatch
 ):

@@ -15,6 +15,11 @@ ROOT = Path(__file__).parents[2]
 SMALL = ["--layers=block1", "--image_size=56x98"]
 
 
+def test_the_default_recipe_ranks_a_map_that_3_devices_share():
+    subprocess.run([sys.executable, "-m", "tests.devices.on_four_devices"], cwd=ROOT, check=True)
+
+
+@pytest.mark.slow
 def test_1_3_and_4_devices_answer_as_one_and_hold_only_their_share(street, tmp_path):
     command = [sys.executable, "-m", "tests.devices.on_four_devices", street, tmp_path / "map"]
     subprocess.run(command, cwd=ROOT, check=True)
@@ -46,6 +51,7 @@ def finish(processes):
     return [(*process.communicate(timeout=300), process.returncode) for process in processes]
 
 
+@pytest.mark.slow
 def test_two_processes_build_and_answer_as_one_and_read_only_their_share(
     start, street, day_copy, tmp_path
 ):
@@ -81,7 +87,7 @@ def test_two_processes_build_and_answer_as_one_and_read_only_their_share(
     assert 0 not in (status, other_status)
 
 
-@pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.parametrize("victim", [pytest.param(0, marks=pytest.mark.slow), 1])
 def test_a_process_that_dies_ends_the_job_and_the_build_resumes(start, street, tmp_path, victim):
     (tmp_path / "walk").mkdir()
     for number in range(2000):

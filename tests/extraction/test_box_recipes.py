@@ -40,7 +40,10 @@ def layers_of(extractor, image):
     return [outputs[name][0].transpose(1, 2, 0) for name in extractor.recipe.layers]
 
 
-@pytest.mark.parametrize("name", ["mroi-alexnet", "fast-rcnn-vggm", "mroi-lsh-vggm"])
+@pytest.mark.parametrize(
+    "name",
+    ["mroi-alexnet", pytest.param("fast-rcnn-vggm", marks=pytest.mark.slow), "mroi-lsh-vggm"],
+)
 def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
     extractor = small(name)
     pooled = [twins.roi_max_pool(x, BOXES, 1 / 16, 6) for x in layers_of(extractor, frame)]
@@ -61,7 +64,10 @@ def test_roi_recipes_equal_the_method_written_in_numpy(small, frame, name):
     np.testing.assert_array_equal(features.boxes_xyxy, BOXES)
 
 
-@pytest.mark.parametrize(("name", "side"), [("crops-alexnet", 227), ("crops-single-vggm", 224)])
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [("crops-alexnet", 227), pytest.param("crops-single-vggm", 224, marks=pytest.mark.slow)],
+)
 def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
     extractor = small(name)
     boxes = np.concatenate([BOXES, BOXES[1:] // 2])  # One more than a CPU takes at once.
@@ -74,7 +80,9 @@ def test_crop_recipes_run_the_network_on_each_box(small, frame, name, side):
     np.testing.assert_allclose(extractor(frame, boxes_xyxy=boxes).descriptors, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["mroi-alexnet", "mroi-lsh-alexnet"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("mroi-alexnet", marks=pytest.mark.slow), "mroi-lsh-alexnet"]
+)
 def test_scoring_places_in_steps_changes_no_score(small, frame, name, monkeypatch):
     extractor = small(name)
     frames = np.stack([np.roll(frame, 9 * shift, axis=1) for shift in range(7)])
@@ -110,7 +118,9 @@ def test_the_grid_has_as_many_different_boxes_as_asked_inside_the_image(count):
     assert ((boxes >= 0) & (boxes <= boxes[0, [2, 3, 2, 3]])).all()
 
 
-@pytest.mark.parametrize("name", ["mroi-alexnet", "mroi-lsh-alexnet"])
+@pytest.mark.parametrize(
+    "name", ["mroi-alexnet", pytest.param("mroi-lsh-alexnet", marks=pytest.mark.slow)]
+)
 def test_a_growing_map_answers_as_the_one_program_form_does(
     small, frame, tmp_path, name, monkeypatch
 ):

@@ -24,7 +24,7 @@ def frames(street):
     return common.read_frames(street / "day", (227, 227))
 
 
-@pytest.mark.parametrize("layer", ["pool1", "conv3", "fc7"])
+@pytest.mark.parametrize("layer", ["pool1", "conv3", pytest.param("fc7", marks=pytest.mark.slow)])
 def test_a_maps_score_is_the_cosine_of_the_whole_layer(weights, street, frames, layer, tmp_path):
     network = mroi.load_caffe_model(weights).network((layer,), np.dtype(np.float32))
     vectors = twins.fuse_layers([np.asarray(network(frames)[layer]).reshape(len(frames), -1)])
@@ -36,7 +36,10 @@ def test_a_maps_score_is_the_cosine_of_the_whole_layer(weights, street, frames, 
     np.testing.assert_allclose(found, vectors @ vectors[3], atol=5e-3)
 
 
-@pytest.mark.parametrize(("hyperplanes", "bits"), [("structured", 1000), ("dense", 256)])
+@pytest.mark.parametrize(
+    ("hyperplanes", "bits"),
+    [("structured", 1000), pytest.param("dense", 256, marks=pytest.mark.slow)],
+)
 def test_a_hashed_score_is_the_cosine_that_the_bits_estimate(
     weights, frames, hyperplanes, bits, tmp_path
 ):

@@ -25,7 +25,13 @@ def random_boxes(random, count, width, height):
     return np.sort(random.uniform(0, (width, height), (count, 2, 2)), axis=1).reshape(count, 4)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.float16, np.int32])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.float32,
+        *(pytest.param(x, marks=pytest.mark.slow) for x in (jnp.bfloat16, np.float16, np.int32)),
+    ],
+)
 @pytest.mark.parametrize(("shape", "bins"), [((13, 22, 3), 6), ((1, 2, 1), 6), ((33, 17, 2), 1)])
 def test_pooling_equals_caffes_loop_bit_for_bit(dtype, shape, bins):
     random = np.random.default_rng(0)
