@@ -27,7 +27,7 @@ from mroi_jax.search.shortlist import Shortlist, shortlist_by_code, shortlist_by
 _SMALLEST_CAPACITY = 1024
 _PLACES_A_WRITE = 64
 _PLACES_A_READ = 1024
-_MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 390,000 places of the default recipe.
+_MOST_BYTES_TO_SCAN = 2**28  # About 5 ms on a CPU, and 230,000 places of the default recipe.
 _BYTES_A_CPU_BLOCK = 2**23  # It stays in the caches.
 _BYTES_A_GPU_BLOCK = 2**28  # It keeps the GPU busy.
 _SHARE_OF_MEMORY = 0.5  # Of what is free. The rest is for the network and the caller.
