@@ -63,6 +63,8 @@ def test_the_commands_page(mroi, street, tmp_path, monkeypatch):
         for name in ("day/Image016.jpg", "day/Image017.jpg", "drive.mp4#40", "night/0.jpg"):
             town.add_image(np.zeros((32, 64, 3), np.uint8), name)
     for words in examples(ROOT / "docs" / "commands.md") + examples(ROOT / "weights" / "README.md"):
+        if "adapt" in words or "ours/" in words:
+            continue  # Adapting needs a long recording, so these are only parsed, above.
         status, _, messages = mroi(*words)
         assert status == 0, (words, messages)
     assert mroi("info", "town.mroi")[1].startswith("1 place,")
