@@ -35,8 +35,8 @@ _ROUTES = flags.DEFINE_list(
 )
 _FOLDS = flags.DEFINE_integer("folds", 4, "How many strips London is cut into, from west to east.")
 
-_LONDON_METRES, _DRONE_METRES = 25, 40
-_MARGIN_METRES = 100  # Frames this near to a strip are not trained on either.
+LONDON_METRES, _DRONE_METRES = 25, 40
+MARGIN_METRES = 100  # Frames this near to a strip are not trained on either.
 _PHOTOS_A_PANORAMA = 4
 _QUERIES_A_CALL = 8
 
@@ -123,13 +123,13 @@ def nordland(search: Search) -> Iterator[Row]:
 def london_by_search(search: Search) -> Iterator[Row]:
     mapped, queries = london("ref"), london("query")
     metres = metres_between(queries, mapped)[np.arange(len(queries)), search(mapped, queries, 1)]
-    yield "`london_west`", _percent(metres <= _LONDON_METRES)
+    yield "`london_west`", _percent(metres <= LONDON_METRES)
 
 
 def london_in_detail(extractor: mroi.Extractor) -> Iterator[Row]:
     """The whole map is searched for each strip's queries, alone and in sequence."""
     mapped, queries = london("ref"), london("query")
-    is_right = metres_between(queries, mapped) <= _LONDON_METRES
+    is_right = metres_between(queries, mapped) <= LONDON_METRES
     found: dict[str, Any] = {"": [], ", in the shortlist": [], ", `--sequence`": []}
     for own, features, chosen in _folds(extractor, [*mapped, *queries], len(mapped)):
         with contextlib.closing(Store.temporary(Header.of(own))) as store:
@@ -168,9 +168,7 @@ def _folds(
     edges = np.quantile(east[mapped : len(frames)], np.linspace(0, 1, _FOLDS.value + 1))
     strips = np.digitize(east[mapped : len(frames)], edges[1:-1])
     for strip in range(_FOLDS.value):
-        is_near = (east > edges[strip] - _MARGIN_METRES) & (
-            east < edges[strip + 1] + _MARGIN_METRES
-        )
+        is_near = (east > edges[strip] - MARGIN_METRES) & (east < edges[strip + 1] + MARGIN_METRES)
         heads = fit_from_scratch(inputs.only(~is_near)).heads
         own = dataclasses.replace(extractor, parameters=extractor.parameters | heads)
         yield own, inputs.described(heads)[: len(frames)], np.flatnonzero(strips == strip)

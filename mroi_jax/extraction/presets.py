@@ -17,7 +17,7 @@ from mroi_jax.methods.whole import WholeLayers
 _CALIBRATIONS = {
     "dinov2-cells": Calibration(0.0223, 0.085, 0.145, 0.0404, 1.0, 0.188),
     "dinov2-weighted": Calibration(0.058, 0.118, 0.193, 0.0839, 1.0, 0.152),
-    "accurate": Calibration(0.0261, 0.0934, 0.152, 0.0475, 0.95, 0.171),
+    "accurate": Calibration(0.0751, 0.121, 0.22, 0.109, 1.2, 0.137),
     "mroi": Calibration(0.0259, 0.166, 0.286, 0.077, 0.8, 0.278),
     "mroi-lsh": Calibration(0.0391, 0.12, 0.202, 0.0822, 1.15, 0.305),
     "fast-rcnn": Calibration(0.0166, 0.134, 0.253, 0.0539, 0.8, 0.275),

@@ -34,6 +34,7 @@ EXCLUDE_RECENT = 30
 
 _NO_DIGEST = bytes(32)
 _CONFIDENCE_REGAINED = 1.0  # Few lookalikes outlast the higher background of `_for_one_walk`.
+_LONGEST_STEP = 6  # In frames, from one loop's earlier frame to the next one's.
 _FRAMES_BETWEEN = 16
 # A loop's confidence is at most 2 where the frames between score this share of what it does.
 _SHARE_WHEN_AWAY = 2 / 3
@@ -73,6 +74,7 @@ class LoopDetector(StoreOwner):
         self._index = Index(self._store, hidden=exclude_recent)
         self._follower = Follower(self._index)
         self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
+        self._last_loop: int | None = None
 
     def add(
         self,
@@ -130,14 +132,22 @@ class LoopDetector(StoreOwner):
             evidence = self._follower.observe(
                 Route.of_one_walk(frames - self._recent), query, novelty
             )
-            ranked = evidence.ranked(evidence.belief, evidence.together + _CONFIDENCE_REGAINED)
+            regained = _CONFIDENCE_REGAINED * ~self._is_jump(evidence.place_ids)
+            ranked = evidence.ranked(evidence.belief, evidence.together + regained)
             best_id, best_score = int(ranked.place_ids[0, 0]), float(ranked.scores[0, 0])
             away = self._confidence_away(query, best_id, best_score)
             ranked = ranked._replace(confidence=np.minimum(ranked.confidence, away))
             (matches,) = self._index.matches(ranked, 1, self._false_accepts)
+            self._last_loop = best_id if any(match.accepted for match in matches) else None
         self._store.append([place], query)
         self._progress.append(sum(self._progress[-1:]) + novelty**2)
         return matches
+
+    def _is_jump(self, place_ids: np.ndarray) -> np.ndarray:
+        """During a loop the filter is sure to be on the route, which flatters any place on it."""
+        if self._last_loop is None:
+            return np.zeros(len(place_ids), bool)
+        return abs(place_ids - self._last_loop) > _LONGEST_STEP
 
     def _confidence_away(self, query: Features, start: int, score: float) -> float:
         """How sure it is that the camera has been elsewhere since the frame `start`.
