@@ -69,7 +69,8 @@ def test_only_the_presets_and_the_old_format_name_a_method():
     concrete = {type(recipe.method).__module__ for recipe in RECIPES.values()}
     # The package's own namespace exports the methods too.
     users = {module for module, others in imports().items() if others & {*concrete, "mroi_jax"}}
-    outside = {module for module in users if not module.startswith("mroi_jax.methods.")}
+    # Training fits one method's heads, so it has to know that method.
+    outside = {x for x in users if not x.startswith(("mroi_jax.methods.", "mroi_jax.training."))}
     assert outside == {"mroi_jax.extraction.presets", "mroi_jax.mapfile.format_1"}
 
 

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TextIO
 
 from PIL import Image
-from tqdm import tqdm
 
 from mroi_jax.atomic import replacing
-from mroi_jax.errors import MroiError, UnreadableImageError
-from mroi_jax.sources.reading import OnUnreadable, read_batches
+from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
+from mroi_jax.sources.reading import OnUnreadable, read_batches
 
 # Neither reader knows quotes: both split at spaces, and COLMAP takes "#" for a comment.
 _UNWRITABLE = re.compile(r"^#|\s|[\udc80-\udcff]")  # The last stand for bytes outside UTF-8.
