@@ -111,8 +111,10 @@ def assemble(
         shapes = (_layer_shapes(network, size)[recipe.layers[0]] for size in recipe.input_sizes)
         method = method.with_grids(tuple(shape[:2] for shape in shapes))  # type: ignore[misc]
     recipe = dataclasses.replace(recipe, method=method)
-    make = saved.parameters_for if saved else _fresh_parameters
-    parameters = make(recipe, facts, given)
+    if saved:
+        parameters = saved.parameters_for(recipe, facts, given)
+    else:
+        parameters = recipe.method.make_parameters(facts, given)
     return jax.device_put(Extractor(recipe, network, parameters, classifier, scene_network))
 
 
@@ -201,10 +203,6 @@ def _with_layers_of(network: Network, recipe: Recipe) -> Recipe:
     """The recipe's own layers if the network has them, and else all that the network returns."""
     names = _layer_shapes(network, recipe.input_sizes[0])
     return recipe if set(recipe.layers) <= set(names) else get_recipe(recipe, layers=tuple(names))
-
-
-def _fresh_parameters(recipe: Recipe, facts: NetworkFacts, given: dict[str, Any]) -> dict[str, Any]:
-    return recipe.method.make_parameters(facts, given)
 
 
 def _facts_of(network: Network, recipe: Recipe, dtype: np.dtype) -> NetworkFacts:

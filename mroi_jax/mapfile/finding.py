@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.mapfile.folders import image_path
+from mroi_jax.mapfile.folders import image_path, is_plain_file
 from mroi_jax.mapfile.places import Place
 from mroi_jax.sources.videos import list_video
 
@@ -29,11 +28,6 @@ def find_frames(places: Iterable[Place]) -> dict[str, Frame]:
                     found[place.name] = frame
                     break
     return found
-
-
-def is_plain_file(path: Path) -> bool:
-    """Reading a pipe or a device may never end, nor may one of the sizeless files in /proc."""
-    return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
 def _candidates(place: Place, frames_of: Callable[[Path], Sequence[Frame]]) -> Iterator[Frame]:

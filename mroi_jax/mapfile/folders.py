@@ -30,6 +30,11 @@ def image_path(folder: Path, place_name: str) -> Path:
     return folder if split_frame_name(place_name) else folder / name_in_traverse(place_name)
 
 
+def is_plain_file(path: Path) -> bool:
+    """Reading a pipe or a device may never end, nor may one of the sizeless files in /proc."""
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
 def relative_to_map(database: Connection, folder: Path) -> bytes:
     with contextlib.suppress(ValueError):  # On Windows, no way leads to another drive.
         real = Path(os.path.realpath(folder.parent), folder.name)
@@ -85,5 +90,5 @@ def _holds(folder: Path, place_name: str, digest: bytes) -> bool:
     """Cameras repeat their file names, so a photo must also have the right content."""
     path = image_path(folder, place_name)
     with contextlib.suppress(UnreadableImageError):
-        return os.path.isfile(path) and (path == folder or file_digest(path) == digest)
+        return is_plain_file(path) and (path == folder or file_digest(path) == digest)
     return False

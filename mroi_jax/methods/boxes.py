@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -112,10 +111,7 @@ class Boxes(Method):
         return 1 if self.crop_side or jax.default_backend() == "cpu" else 16
 
     def make_parameters(self, network: NetworkFacts, given: Mapping[str, Any]) -> Parameters:
-        if self.crop_side:
-            inputs = sum(map(math.prod, network.shapes.values()))
-        else:
-            inputs = _BINS**2 * network.channels_of_maps()
+        inputs = network.length if self.crop_side else _BINS**2 * network.channels_of_maps()
         if self.hyperplanes == "structured":
             inputs = folded_length(inputs, self.dimensions)
         parameters: Parameters = {}

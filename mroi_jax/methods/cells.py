@@ -117,8 +117,7 @@ class Cells(Method):
         images, rows, columns, _ = maps[0].shape
         cells = project(centred_cells(maps), matrix)
         if (bias := parameters.get("position_bias")) is not None:
-            bias = jax.image.resize(bias, (rows, columns, self.bits), "linear", antialias=False)
-            cells -= bias.reshape(1, rows * columns, -1)
+            cells -= encoding.bias_of_cells(bias, (rows, columns))
         cells = l2_normalize(whiten(l2_normalize(cells), matrix[0].dtype))
         global_code = None
         if self.shortlist:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
@@ -56,6 +57,14 @@ def flat_cells(maps: Maps) -> list[Float[Array, "batch cells _channels"]]:
     """Each layer's cells in a row, centred over their channels."""
     layers = [x.reshape(len(x), -1, x.shape[-1]).astype(jnp.float32) for x in maps]
     return [cells - cells.mean(axis=-1, keepdims=True) for cells in layers]
+
+
+def bias_of_cells(
+    bias: Float[Array, "_rows _columns values"], grid: Size
+) -> Float[Array, "1 cells values"]:
+    """A bias by position, stretched to another grid, in the order of `flat_cells`."""
+    values = bias.shape[-1]
+    return jax.image.resize(bias, (*grid, values), "linear", antialias=False).reshape(1, -1, values)
 
 
 def grid_tiles(maps: Maps, grids: tuple[Size, ...]) -> Float[Array, "batch tiles values"]:

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -47,6 +48,11 @@ class NetworkFacts(NamedTuple):
     dtype: np.dtype
     position_bias: Float[np.ndarray, "rows columns channels"] | None
     heads: dict[str, np.ndarray] | None = None
+
+    @property
+    def length(self) -> int:
+        """The number of values in all the layers together, for one image."""
+        return sum(map(math.prod, self.shapes.values()))
 
     def channels_of_maps(self) -> int:
         """The channels of all the layers together. Refuses a layer that has no cells."""

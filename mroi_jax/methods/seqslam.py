@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Self
 
@@ -52,7 +51,7 @@ class SeqSlam(Method):
             raise MroiError("seqslam scores every place; leave out the shortlist")
 
     def fitted_to(self, network: NetworkFacts) -> Self:
-        return self.changed(floats=sum(map(math.prod, network.shapes.values())))
+        return self.changed(floats=network.length)
 
     def describe(self, parameters: Parameters, batch: Batch) -> Features:
         layers = [layer.reshape(len(layer), 1, -1) for layer in batch.layers()]

@@ -126,12 +126,10 @@ def head_outputs(
 ) -> Float[Array, "batch cells outputs"]:
     """One linear layer, less a bias that depends on the cell's position."""
     images, rows, columns, channels = guide.shape
-    shape = (rows, columns, parameters["heads"].shape[1])
-    bias = jax.image.resize(parameters["head_bias"], shape, "linear", antialias=False)
     outputs = product(
         "bnc,co->bno", guide.reshape(images, -1, channels), parameters["heads"], dtype
     )
-    return outputs - bias.reshape(1, rows * columns, -1)
+    return outputs - encoding.bias_of_cells(parameters["head_bias"], (rows, columns))
 
 
 def weighted_moments(

@@ -1,7 +1,6 @@
 """Sünderhauf et al. (2015): a whole layer is the descriptor, as floats or hashed to bits."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -63,12 +62,12 @@ class WholeLayers(Method):
         return super().changed(**follow_bits | settings)
 
     def fitted_to(self, network: NetworkFacts) -> Self:
-        return self if self.bits else self.changed(floats=_length(network))
+        return self if self.bits else self.changed(floats=network.length)
 
     def make_parameters(self, network: NetworkFacts, given: Mapping[str, Any]) -> Parameters:
         if not self.bits:
             return {}
-        inputs = _length(network)
+        inputs = network.length
         if self.hyperplanes == "structured":
             return {"projection": StructuredProjection.draw(inputs, self.bits, seed=self.seed)}
         matrix = encoding.dense_matrix(inputs, self.bits, self.seed)
@@ -111,7 +110,3 @@ class WholeLayers(Method):
         assert candidates.mask is not None
         cosines = jnp.cos(distances * (jnp.pi / self.bits))  # P(a bit differs) = angle / pi.
         return jnp.where(queries.mask & candidates.mask[..., 0], cosines, 0)
-
-
-def _length(network: NetworkFacts) -> int:
-    return sum(map(math.prod, network.shapes.values()))

@@ -6,7 +6,8 @@ import numpy as np
 
 from mroi_jax.frames.frame import Frame
 from mroi_jax.kernels.resize import Size
-from mroi_jax.mapfile.finding import find_frames, is_plain_file
+from mroi_jax.mapfile.finding import find_frames
+from mroi_jax.mapfile.folders import is_plain_file
 from mroi_jax.mapfile.places import Place
 from mroi_jax.sources.reading import read_chosen
 

@@ -16,7 +16,7 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import checked
 from mroi_jax.frames.frame import Frame
-from mroi_jax.frames.images import Picture, Target, resize_array
+from mroi_jax.frames.images import Picture, Target, resize_array, size_of
 from mroi_jax.frames.names import stored_name
 from mroi_jax.frames.pixels import ArrayReader, PixelReader
 from mroi_jax.frames.times import parse_time
@@ -144,6 +144,6 @@ class _Spooled(PixelReader):
         return self.source_digest
 
     def read(self, size: Target) -> Picture:
-        wanted = size(self.source_size) if callable(size) else size
+        wanted = size_of(size, self.source_size)
         pixels = resize_array(self.spool.pixels_at(self.offset), wanted)
         return Picture(pixels, self.source_digest, self.source_size)

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from mroi_jax.extraction.batching import joined
+from mroi_jax.extraction.batching import as_stored, joined
 from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.frames.frame import Frame
 from mroi_jax.kernels.blank import shows_something
 from mroi_jax.kernels.hamming import hamming_distances
@@ -90,7 +91,8 @@ class HeadInputs:
 
     def described(self, heads: Parameters) -> Features:
         """Every image as a map would store it, if the extractor had these heads."""
-        complete = functools.partial(_with_heads, self.method, self.extractor.parameters | heads)
+        recipe, parameters = self.extractor.recipe, self.extractor.parameters | heads
+        complete = functools.partial(_with_heads, recipe, parameters)
         rows = np.arange(len(self.guide))
         return in_steps(lambda some: complete(self.features[some], self.guide[some]), rows)
 
@@ -159,12 +161,14 @@ def _describe(extractor: Extractor, images: jax.Array) -> tuple[Features, jax.Ar
     return kept, guide.astype(np.float16)
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@functools.partial(jax.jit, static_argnames="recipe")
 def _with_heads(
-    method: WeightedCells, parameters: Parameters, features: Features, guide: jax.Array
+    recipe: Recipe, parameters: Parameters, features: Features, guide: jax.Array
 ) -> Features:
-    complete = method.with_heads(parameters, features, guide.astype(np.float32))
-    return dataclasses.replace(method.stored_landmarks(complete), global_code=complete.global_code)
+    assert isinstance(recipe.method, WeightedCells)
+    return as_stored(
+        recipe, recipe.method.with_heads(parameters, features, guide.astype(np.float32))
+    )
 
 
 @functools.partial(jax.jit, static_argnames="method")
