@@ -75,10 +75,10 @@ def with_proposals(name: str) -> Iterator[Contest]:
     """`mroi-*` and its hashed form against the plain recipe, and then the stages."""
     with contextlib.ExitStack() as stack:
         plain, names = Setting(name, stack), (name, name.replace("mroi", "mroi-lsh"))
-        ours = {Setting(x, stack, is_plain=False): n for x, n in zip(names, _TARGETS, strict=True)}
-        if inputs.on_gpu():
-            yield from (_on_gpu(plain, ours, batch) for batch in plain.batches())
-        else:
+        if not inputs.on_gpu():  # `experiments.gpu` has that comparison.
+            ours = {
+                Setting(x, stack, is_plain=False): n for x, n in zip(names, _TARGETS, strict=True)
+            }
             propose = stack.enter_context(_opencv_bing(plain.extractor.recipe.landmarks))
             yield _on_cpu(plain, ours, propose)
             if name.endswith("alexnet"):
@@ -92,9 +92,9 @@ def with_boxes_given(name: str) -> Iterator[Contest]:
         yield from _whole(Setting(name, stack))
 
 
-def _claim(setting: Setting, plain: Setting, target: float, detail: str = "") -> Claim:
+def _claim(setting: Setting, plain: Setting, target: float) -> Claim:
     """Even `mroi-*` takes shortcuts: int8, and a BING without work that cannot change the boxes."""
-    headline = f"{inputs.label(setting.name)}, image to best place among {setting.count:,}{detail}"
+    headline = f"{inputs.label(setting.name)}, image to best place among {setting.count:,}"
     recalls = None if plain.name.endswith("vggm") else (setting.name, f"plain {plain.name}")
     return Claim(SHORTCUTS, target, headline, recalls)
 
@@ -122,24 +122,6 @@ def _on_cpu(plain: Setting, targets: dict[Setting, int], propose: Proposer) -> C
     return _against_plain("image to best place", plain, ours, peers, len(frames))
 
 
-def _on_gpu(plain: Setting, targets: dict[Setting, int], batch: int) -> Contest:
-    """No peer has BING for a GPU, so PyTorch gets the boxes for nothing while ours finds them."""
-    frames = plain.frames(batch)
-    ours = [
-        contenders.on_device(
-            _claim(x, plain, target, f", batch {batch}"),
-            mroi.localize_frames,
-            x.extractor,
-            x.places,
-            frames,
-        )
-        for x, target in targets.items()
-    ]
-    boxes = plain.boxes(frames)
-    peers = [peer(style, model.answer, frames, boxes) for style, model in plain.models.items()]
-    return _against_plain(f"batch {batch}: image to best place", plain, ours, peers, batch)
-
-
 def _proposals(setting: Setting, propose: Proposer) -> Contest:
     frames = setting.frames(_QUERIES)
     return Contest(
@@ -152,7 +134,7 @@ def _proposals(setting: Setting, propose: Proposer) -> Contest:
 
 
 @jax.jit
-def _rank(
+def rank_with_boxes(
     extractor: mroi.Extractor, places: mroi.DeviceMap, frames: jax.Array, boxes: jax.Array
 ) -> mroi.Ranking:
     return mroi.rank_places(extractor.recipe, places, extractor(frames, boxes_xyxy=boxes))
@@ -167,7 +149,7 @@ def _whole(setting: Setting) -> Iterator[Contest]:
             f"image and boxes to best place among {setting.count:,}",
             [
                 contenders.on_device(
-                    Claim(), _rank, setting.extractor, setting.places, frames, boxes
+                    Claim(), rank_with_boxes, setting.extractor, setting.places, frames, boxes
                 )
             ],
             [peer(style, model.answer, frames, boxes) for style, model in setting.models.items()],
@@ -190,7 +172,7 @@ def _stages(setting: Setting) -> Iterator[Contest]:
         layers = network(frames.astype(np.float32))
         return [layers[name] for name in recipe.layers]
 
-    start = torch.from_numpy(frames).to(inputs.device())
+    start, corners = (torch.tensor(x).to(inputs.device()) for x in (frames, np.float32(boxes)))
     stages = Stages(f"{inputs.label(setting.name)}, batch 1", setting.models, start, 1)
     maps = yield from stages.stage(
         "network",
@@ -204,7 +186,7 @@ def _stages(setting: Setting) -> Iterator[Contest]:
         "RoI pooling",
         functools.partial(common.pool_rois, extractor),
         (maps, boxes.astype(np.float32)),
-        lambda model, maps: model.pool(maps, boxes),
+        lambda model, maps: model.pool(maps, corners),
         layout=lambda pooled: pooled.permute(0, 2, 3, 1),
         as_array=lambda pooled: joined(pooled, recipe.landmarks, BINS, BINS),
     )
@@ -215,13 +197,12 @@ def _stages(setting: Setting) -> Iterator[Contest]:
         lambda model, pooled: model.project(pooled),
         layout=lambda descriptors: descriptors[None],
     )
-    shares = next(iter(setting.models.values())).as_shares(boxes)[0]
+    shares = next(iter(setting.models.values())).as_shares(corners)
     yield from stages.stage(
         f"matching {setting.count:,} places",
         method.score_all,
         (method.stored_landmarks(extractor(frames)), setting.places.landmarks),
-        lambda model, descriptors: model.match(descriptors, shares),
-        layout=lambda scores: scores[None],
+        lambda model, descriptors: model.match(descriptors[None], shares),
     )
 
 

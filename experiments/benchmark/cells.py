@@ -108,11 +108,9 @@ def from_frames(name: str) -> Iterator[Contest]:
             paths, inputs.FRAME_SIZE if inputs.on_gpu() else recipe.image_size
         )
         title = f"`{name}`, batch {batch}"
-        work = f"{title}: frame to answer among {count:,}"
-        claim = Claim(target=2, headline=work) if inputs.on_gpu() else Claim()
         yield Contest(
-            work,
-            [contenders.on_device(claim, mroi.localize_frames, extractor, places, frames)],
+            f"{title}: frame to answer among {count:,}",
+            [contenders.on_device(Claim(), mroi.localize_frames, extractor, places, frames)],
             peers.answering(functools.partial(list, [frames])),
             same_answers(features.images),
             batch,

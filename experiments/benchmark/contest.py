@@ -89,7 +89,7 @@ def check(contest: Contest) -> dict[str, float]:
     return seconds
 
 
-def measure(contest: Contest, limits: Limits) -> dict[str, Any]:
+def measure(contest: Contest, limits: Limits | None = None) -> dict[str, Any]:
     first_calls, contenders = check(contest), (*contest.ours, *contest.peers)
     # This call is also the second of the warm-up.
     memory = {x.name: x.megabytes(x.call) for x in contenders}
@@ -100,7 +100,7 @@ def measure(contest: Contest, limits: Limits) -> dict[str, Any]:
         seconds=_SECONDS_A_TURN,
         per=contest.items,
     )
-    bound, least = limits.least_ms(contest.cost) if contest.cost else (None, 0)
+    bound, least = limits.least_ms(contest.cost) if limits and contest.cost else (None, 0)
     return {
         "work": contest.work,
         "bound": bound,

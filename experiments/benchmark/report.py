@@ -56,11 +56,7 @@ def write(parts: dict[str, dict[str, Any]]) -> None:
         ([name, *values] for name, values in recalls.items()),
         "## Recall@1",
     )
-    _table(
-        ["Work", "Contender", "ms", "A second", "First call, s", "Peak MB", "Share of the limit"],
-        (row for contest in contests for row in _details(contest)),
-        "## Every contender",
-    )
+    _contenders("## Every contender", contests)
     _table(
         ["Part", "bfloat16 GFLOP/s", "Bits counted, 10⁹ words/s", "GB/s read"],
         (
@@ -72,6 +68,19 @@ def write(parts: dict[str, dict[str, Any]]) -> None:
     )
     if headlines:
         _plot(headlines)
+
+
+def write_ratios(contests: list[dict[str, Any]]) -> None:
+    _ratios("", [result for contest in contests for result in _results(contest, {})])
+    _contenders("", contests)
+
+
+def _contenders(title: str, contests: list[dict[str, Any]]) -> None:
+    _table(
+        ["Work", "Contender", "ms", "A second", "First call, s", "Peak MB", "Share of the limit"],
+        (row for contest in contests for row in _details(contest)),
+        title,
+    )
 
 
 def _results(contest: dict[str, Any], recalls: dict[str, list[float]]) -> Iterator[Result]:

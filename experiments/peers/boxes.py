@@ -41,33 +41,40 @@ class TorchBoxes(nn.Module):
         self.network = style.program(self.caffe)
         self.project = style.program(self._project)
         self.match = style.program(self._match)
+        self._sides = torch.tensor(self.recipe.image_size[::-1] * 2, device=style.device)
+        self._from_frames = style.pipeline(self._best)
 
     def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """Each frame's best (place, score)."""
-        scores = list(map(self.match, self.describe(frames, boxes), self.as_shares(boxes)))
-        return torch.stack(torch.stack(scores).max(dim=1)[::-1], dim=1).cpu().numpy()
+        corners = torch.tensor(boxes, dtype=torch.float32)
+        return self._from_frames(torch.from_numpy(frames), corners).cpu().numpy()
 
-    def describe(self, frames: np.ndarray, boxes: np.ndarray) -> torch.Tensor:
+    def _best(self, frames: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
+        scores = self.match(self.describe(frames, boxes), self.as_shares(boxes))
+        return torch.stack(scores.max(dim=1)[::-1], dim=1)
+
+    def describe(self, frames: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
         if self.recipe.crop_side:
             pooled = torch.cat(list(map(self.pool_crops, frames, boxes)))
         else:
-            pooled = self.pool(self.network(torch.from_numpy(frames).to(self.style.device)), boxes)
+            pooled = self.pool(self.network(frames), boxes)
         return self.project(pooled).unflatten(0, boxes.shape[:2])
 
-    def as_shares(self, boxes: np.ndarray) -> torch.Tensor:
-        shares = (boxes + np.array([0, 0, 1, 1])) / np.array(self.recipe.image_size[::-1] * 2)
-        return torch.tensor(shares, dtype=torch.float32).to(self.style.device)
+    def as_shares(self, boxes: torch.Tensor) -> torch.Tensor:
+        return torch.cat([boxes[..., :2], boxes[..., 2:] + 1], dim=-1) / self._sides
 
-    def pool(self, maps: torch.Tensor, boxes: np.ndarray) -> torch.Tensor:
+    def pool(self, maps: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
         if self.style.device == "cuda":
             from torchvision.ops import roi_pool
 
             # torchvision has no bfloat16 kernel.
             maps = maps.half() if maps.dtype == torch.bfloat16 else maps
-            return roi_pool(maps, list(torch.tensor(boxes).to(maps)), BINS, 1 / 16)
+            images = torch.arange(len(boxes), device=boxes.device)[:, None, None]
+            rois = torch.cat([images.expand(*boxes.shape[:2], 1), boxes], dim=-1)
+            return roi_pool(maps, rois.flatten(0, 1).to(maps.dtype), BINS, 1 / 16)
         # Quicker than torchvision. Boxes may overhang the map, where zeros are harmless.
         maps = functional.pad(maps, (0, 2, 0, 2)).contiguous(memory_format=torch.channels_last)
-        cells = (boxes / 16 + 0.5).astype(int).tolist()
+        cells = (boxes / 16 + 0.5).int().tolist()
         pooled = [
             functional.adaptive_max_pool2d(image[:, :, top : bottom + 1, left : right + 1], BINS)
             for image, corners in zip(maps.split(1), cells, strict=True)
@@ -75,14 +82,14 @@ class TorchBoxes(nn.Module):
         ]
         return torch.cat(pooled)
 
-    def pool_crops(self, frame: np.ndarray, boxes: np.ndarray) -> torch.Tensor:
+    def pool_crops(self, frame: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
         side = self.recipe.crop_side
         assert side is not None
         if self.style.device == "cuda":
-            return self.network(sample_crops(torch.tensor(frame).cuda(), boxes, side))
+            return self.network(sample_crops(frame, boxes, side))
         crops = [
-            cv2.resize(frame[top : bottom + 1, left : right + 1], (side, side))
-            for left, top, right, bottom in boxes.round().astype(int)
+            cv2.resize(frame.numpy()[top : bottom + 1, left : right + 1], (side, side))
+            for left, top, right, bottom in boxes.round().int().tolist()
         ]
         batches = torch.from_numpy(np.stack(crops)).split(_CROPS_AT_ONCE_ON_CPU)
         return torch.cat([self.network(batch) for batch in batches])
@@ -103,10 +110,11 @@ class TorchBoxes(nn.Module):
         projected = functional.linear(fused, self.projection).float()
         return functional.normalize(projected, dim=-1).to(self.style.dtype)
 
-    def _match(self, query: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
-        cosines = (self.descriptors @ query.T).unflatten(0, (len(self.shares), -1))
-        best, mutual, theirs = _mutual_pairs(cosines, self.shares)
-        return ((1 - (1 - best) * _shape_factor(shares, theirs)) * mutual).mean(1)
+    def _match(self, queries: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+        cosines = self.descriptors @ queries.flatten(0, 1).T
+        cosines = cosines.view(len(self.shares), -1, *queries.shape[:2]).permute(2, 0, 1, 3)
+        best, mutual, theirs = _mutual_pairs(cosines, self.shares.expand(len(queries), -1, -1, -1))
+        return ((1 - (1 - best) * _shape_factor(shares[:, None], theirs)) * mutual).mean(-1)
 
 
 class TorchHashedBoxes(TorchBoxes):
@@ -129,20 +137,20 @@ class TorchHashedBoxes(TorchBoxes):
         self.signs = [x.to(style.device) for x in folding_signs(extractor, sizes)]
         self.global_bits = style.program(self._global_bits)
 
-    def answer(self, frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        maps = self.network(torch.from_numpy(frames).to(self.style.device))
+    def _best(self, frames: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
+        maps = self.network(frames)
         bits = self.global_bits(maps)
         distances, shortlist = self.shortlist(bits, self.search, self.global_codes)
         projected = self.project(self.pool(maps, boxes)).unflatten(0, boxes.shape[:2])
-        scores = torch.stack(list(map(self.match, projected, self.as_shares(boxes), shortlist)))
+        scores = self.match(projected, self.as_shares(boxes), shortlist)
         scores = scores * (1 - 4 / 3 * distances / (32 * self.parts[0])).clamp(min=0)
         scores, best = scores.sqrt().max(dim=1, keepdim=True)
-        return torch.hstack([shortlist.gather(1, best), scores]).cpu().numpy()
+        return torch.hstack([shortlist.gather(1, best), scores])
 
     def _global_bits(self, maps: torch.Tensor) -> torch.Tensor:
         layers = maps.flatten(2).mT.float().split(self.caffe.channels, dim=-1)
         cells = [functional.normalize(x - x.mean(-1, keepdim=True), dim=-1) for x in layers]
-        pooling = tile_matrix(maps.shape[2:], self.recipe.global_grids).to(maps.device)
+        pooling = tile_matrix(maps.shape[2:], self.recipe.global_grids, maps.device)
         tiles = ((pooling @ torch.cat(cells, -1)).to(maps.dtype) @ self.corner).flatten(1)
         values = (cells[-1].to(maps.dtype) @ self.moment_corner).float()
         moments = moment_bits(functional.normalize(values, dim=-1), maps.dtype)
@@ -165,22 +173,22 @@ class TorchHashedBoxes(TorchBoxes):
     def _match(  # type: ignore[override]
         self, projected: torch.Tensor, shares: torch.Tensor, shortlist: torch.Tensor
     ) -> torch.Tensor:
-        query, places = projected >= projected.mean(0), self.codes[shortlist].flatten(0, 1)
-        products = agreements(query[None], places[None], self.style)[0].T
-        products = products.unflatten(0, (len(shortlist), -1))
+        queries = projected >= projected.mean(1, keepdim=True)
+        products = agreements(queries, self.codes[shortlist].flatten(1, 2), self.style).mT
+        products = products.unflatten(1, (shortlist.shape[1], -1))
         best, mutual, theirs = _mutual_pairs(products, self.shares[shortlist])
-        similarity = (best * (math.pi / 2 / query.shape[1])).sin().clamp(min=0) * mutual
-        weights = similarity**2 / _shape_factor(shares, theirs)
-        moved = theirs - shares
-        x, y = ((moved[..., :2] + moved[..., 2:]) / 2).permute(2, 0, 1).contiguous()
-        gaps = (x[..., None] - x[:, None]) ** 2 + (y[..., None] - y[:, None]) ** 2
-        support = (weights[..., None] * (gaps / (-2 * _SHIFT_SIGMA**2)).exp()).sum(1)
-        return (weights * support).sum(1).sqrt() / len(query)
+        similarity = (best * (math.pi / 2 / queries.shape[-1])).sin().clamp(min=0) * mutual
+        weights = similarity**2 / _shape_factor(shares[:, None], theirs)
+        moved = theirs - shares[:, None]
+        x, y = ((moved[..., :2] + moved[..., 2:]) / 2).movedim(-1, 0).contiguous()
+        gaps = (x[..., None] - x[..., None, :]) ** 2 + (y[..., None] - y[..., None, :]) ** 2
+        support = (weights[..., None] * (gaps / (-2 * _SHIFT_SIGMA**2)).exp()).sum(-2)
+        return (weights * support).sum(-1).sqrt() / queries.shape[1]
 
 
-def sample_crops(frame: torch.Tensor, boxes: np.ndarray, side: int) -> torch.Tensor:
+def sample_crops(frame: torch.Tensor, boxes: torch.Tensor, side: int) -> torch.Tensor:
     """Cuts out and resizes all boxes in one kernel, as a GPU needs."""
-    corners = torch.tensor(boxes, dtype=torch.float32).to(frame.device)[..., None]
+    corners = boxes[..., None]
     first, last = corners[:, :2], corners[:, 2:]
     centres = (torch.arange(side, device=frame.device) + 0.5) / side
     sources = (first + centres * (last - first + 1) - 0.5).clamp(first, last)
@@ -194,11 +202,11 @@ def sample_crops(frame: torch.Tensor, boxes: np.ndarray, side: int) -> torch.Ten
 def _mutual_pairs(
     similarity: torch.Tensor, place_shares: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """From (places, their boxes, boxes): each best similarity, if it is mutual, and its box."""
-    best, partner = similarity.max(dim=1)
-    own_index = torch.arange(similarity.shape[2], device=similarity.device)
-    mutual = similarity.argmax(dim=2).gather(1, partner) == own_index
-    theirs = place_shares.gather(1, partner[..., None].expand(-1, -1, 4))
+    """From (batch, places, their boxes, boxes): each best one, if it is mutual, and its box."""
+    best, partner = similarity.max(dim=2)
+    own_index = torch.arange(similarity.shape[3], device=similarity.device)
+    mutual = similarity.argmax(dim=3).gather(2, partner) == own_index
+    theirs = place_shares.gather(2, partner[..., None].expand(-1, -1, -1, 4))
     return best.float(), mutual, theirs
 
 

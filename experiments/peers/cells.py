@@ -34,16 +34,16 @@ class Places(NamedTuple):
     weights: torch.Tensor
 
 
-def area_matrix(old: int, new: int) -> torch.Tensor:
+def area_matrix(old: int, new: int, device: Any = "cpu") -> torch.Tensor:
     """Row i holds the share that each old pixel has in new pixel i."""
-    edges = torch.arange(new + 1, dtype=torch.float64) * old / new
-    covered = (edges[:, None] - torch.arange(old)).clamp(0, 1)
+    edges = torch.arange(new + 1, dtype=torch.float64, device=device) * old / new
+    covered = (edges[:, None] - torch.arange(old, device=device)).clamp(0, 1)
     return (covered.diff(dim=0) * new / old).float()
 
 
-def tile_matrix(grid: tuple[int, int], tilings: Any) -> torch.Tensor:
+def tile_matrix(grid: tuple[int, int], tilings: Any, device: Any) -> torch.Tensor:
     """Averages cells on each coarse grid, and centres that grid."""
-    poolings = [torch.kron(*map(area_matrix, grid, tiling)) for tiling in tilings]
+    poolings = [torch.kron(*map(area_matrix, grid, tiling, (device, device))) for tiling in tilings]
     return torch.cat([pooling - pooling.mean(0) for pooling in poolings])
 
 
@@ -59,26 +59,29 @@ class TorchCells(nn.Module):
         self.heads = style.weight(model["heads"])
         self.head_bias = model["head_bias"].to(style.device)
         self.shortlist = Shortlister(self.settings["code_parts"], self.settings["shortlist"], style)
-        self.tiles = tile_matrix(self.grid, self.settings["global_grids"]).to(style.device)
+        self.tiles = tile_matrix(self.grid, self.settings["global_grids"], style.device)
         windows = functional.avg_pool2d(torch.ones(1, *self.grid), 3, 1, 1, divisor_override=1)
         gains = windows.flatten() * len(self.projection) / 2 - self.settings["chance"]
         self.gains_with_itself = gains.to(style.device)
         self.network = style.program(self._network)
         self.describe = style.program(self._describe)
         self.match = style.program(self._match)
+        self._from_frames = style.pipeline(lambda x, *rest: self._best(self.network(x), *rest))
 
     def answer(self, frames: np.ndarray, search: Search, places: Places) -> np.ndarray:
         """Each frame's best (place, score)."""
-        layers = self.network(torch.from_numpy(frames).to(self.style.device))
-        return self.answer_layers(layers, search, places)
+        return self._from_frames(torch.from_numpy(frames), search, places).cpu().numpy()
 
     def answer_layers(self, layers: torch.Tensor, search: Search, places: Places) -> np.ndarray:
+        return self._best(layers, search, places).cpu().numpy()
+
+    def _best(self, layers: torch.Tensor, search: Search, places: Places) -> torch.Tensor:
         cells, weights, bits = self.describe(layers)
         distances, ids = self.shortlist(bits, search, places.codes)
         matching = self.scores(cells, weights, places.landmarks[ids], places.weights[ids])
         scores = (matching * (-2 * _MOMENTS_IN_SCORE / MOMENT_BITS * distances).exp()).sqrt()
         scores, best = scores.max(dim=1, keepdim=True)
-        return torch.hstack([ids.gather(1, best), scores]).cpu().numpy()
+        return torch.hstack([ids.gather(1, best), scores])
 
     def scores(self, *sides: torch.Tensor) -> torch.Tensor:
         """From the queries' cells and weights, and their candidates' codes and weights.
@@ -92,7 +95,7 @@ class TorchCells(nn.Module):
         size = self.settings["image_size"]
         if frames.shape[1:3] != size:
             rows, columns = (
-                area_matrix(old, new).to(frames.device, torch.float16)
+                area_matrix(old, new, frames.device).half()
                 for old, new in zip(frames.shape[1:3], size, strict=True)
             )
             frames = (rows @ frames.permute(0, 3, 1, 2).half() @ columns.T).permute(0, 2, 3, 1)

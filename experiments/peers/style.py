@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from experiments.peers.graphs import Graphed
+
 
 @dataclasses.dataclass(frozen=True)
 class Style:
@@ -31,9 +33,7 @@ class Style:
         if not self.is_compiled:
             return function
         if self.device == "cuda":
-            graph = torch.compile(function, mode="reduce-overhead", dynamic=False)
-            # The next replay of a CUDA graph overwrites its result.
-            return lambda *inputs: _cloned(graph(*inputs))
+            return Graphed(torch.compile(function, dynamic=False))
         # Freezing packs the weights for oneDNN and fuses the activations into its products.
         # Dynamo reads this setting too, so it cannot be one of `torch.compile`'s options.
         from torch._inductor import config
@@ -41,13 +41,18 @@ class Style:
         config.freezing = True
         return torch.compile(function, dynamic=False)
 
-
-def _cloned(result: Any) -> Any:
-    return result.clone() if torch.is_tensor(result) else tuple(map(torch.clone, result))
+    def pipeline(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Gives `function` tensors from the host. Compiled, its programs form one CUDA graph."""
+        if self.is_compiled and self.device == "cuda":
+            return Graphed(function)
+        return lambda *inputs: function(
+            *(x.to(self.device) if torch.is_tensor(x) else x for x in inputs)
+        )
 
 
 def styles(device: str) -> list[Style]:
     """First as people write it, then the two of which either may be the quicker."""
+    torch.backends.cudnn.benchmark = True  # It tries each way to convolve, as XLA does.
     return [
         Style(torch.float32, device),
         Style(torch.bfloat16, device),

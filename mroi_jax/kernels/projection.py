@@ -35,7 +35,8 @@ def gaussian_matrix(
     random = np.random.RandomState(seed)
     matrix = np.empty((inputs, outputs), np.float64 if orthonormal else dtype)
     for rows in np.array_split(matrix, -(-matrix.size // _VALUES_A_DRAW)):
-        rows[:] = random.normal(scale=outputs**-0.5, size=rows.shape)
+        drawn = random.normal(scale=outputs**-0.5, size=rows.shape)
+        rows[:] = drawn if orthonormal else drawn.astype(np.float32)
     if orthonormal:
         basis, triangle = np.linalg.qr(matrix)
         matrix = basis * np.sign(np.diag(triangle))  # LAPACK leaves each column's sign open.

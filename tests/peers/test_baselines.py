@@ -92,17 +92,20 @@ def test_boxes(family, alexnet, gardens):
         peer = TorchBoxes(extractor, places, Style())
     boxes = np.asarray(features.boxes_xyxy)
     if family != "mroi-lsh":
-        cosines = (peer.describe(frames, boxes).float().numpy() * features.descriptors).sum(-1)
+        described = peer.describe(torch.from_numpy(frames), torch.tensor(boxes))
+        cosines = (described.float().numpy() * features.descriptors).sum(-1)
         assert cosines.min() > 0.99
-    ranking = mroi.rank_places(extractor.recipe, places, features[2:])
-    assert_same_answers(peer.answer(frames[2:], boxes[2:]), ranking)
+    ranking = mroi.rank_places(extractor.recipe, places, features[1:])
+    assert_same_answers(peer.answer(frames[1:], boxes[1:]), ranking)
 
 
 def test_the_crops_for_a_gpu():
     frame = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
     boxes = np.array([[0, 0, 59, 39], [7, 20, 12, 38]], np.float32)
     expected = [crop_and_resize(frame.astype(np.float32), box, 16) for box in boxes]
-    np.testing.assert_allclose(sample_crops(torch.tensor(frame), boxes, 16), expected, atol=0.01)
+    np.testing.assert_allclose(
+        sample_crops(torch.tensor(frame), torch.tensor(boxes), 16), expected, atol=0.01
+    )
 
 
 @pytest.mark.parametrize("hyperplanes", ["structured", "dense"])

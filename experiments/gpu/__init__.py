@@ -1,0 +1,1 @@
+"""Tests and times the package on a GPU that may have no network."""
