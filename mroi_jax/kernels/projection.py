@@ -36,6 +36,7 @@ def gaussian_matrix(
     matrix = np.empty((inputs, outputs), np.float64 if orthonormal else dtype)
     for rows in np.array_split(matrix, -(-matrix.size // _VALUES_A_DRAW)):
         drawn = random.normal(scale=outputs**-0.5, size=rows.shape)
+        # Releases of ml_dtypes differ in how they round float64 to bfloat16, but not float32.
         rows[:] = drawn if orthonormal else drawn.astype(np.float32)
     if orthonormal:
         basis, triangle = np.linalg.qr(matrix)

@@ -6,6 +6,7 @@ import os
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import Weights, assemble
+from mroi_jax.mapfile.format_1 import directly_rounded_digest
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
 from mroi_jax.networks.network import OWN_WEIGHTS
@@ -38,7 +39,7 @@ def extractor_for(
             f"the weights {f'at {weights}' if weights else 'as published'} differ from those that "
             f"built {store.path}; pass --weights with the map's own, or build the map again"
         )
-    if differences := header.differences(loaded):
+    if differences := _differences(header, loaded, extractor):
         raise MroiError(
             f"the codes of {store.path} cannot be made again, since it differs in "
             f"{differences[0]}; {_OWN_EXTRACTOR}"
@@ -47,11 +48,18 @@ def extractor_for(
 
 
 def require_own_extractor(store: Store, extractor: Extractor) -> None:
-    if differences := store.header.differences(Header.of(extractor)):
+    if differences := _differences(store.header, Header.of(extractor), extractor):
         raise MroiError(
             f"this extractor and {store.path} differ in {', '.join(differences[:3])}, so their "
             "codes cannot be compared; pass the one that built the map"
         )
+
+
+def _differences(stored: Header, loaded: Header, extractor: Extractor) -> list[str]:
+    found = stored.differences(loaded)
+    if found == ["projection"] and stored.drawn_digest == directly_rounded_digest(extractor):
+        return []
+    return found
 
 
 def _recorded_weights(header: Header) -> str | None:

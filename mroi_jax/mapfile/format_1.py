@@ -12,6 +12,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 
+from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.recipes import RECIPE_FIELDS, Recipe
 from mroi_jax.mapfile import schema
 from mroi_jax.mapfile.folders import FolderRow, origin_of, relative_to_map
@@ -26,6 +27,7 @@ from mroi_jax.pretrained.bing import Bing
 
 _NEW_TABLES = ("header", "parameters", "traverses", "folders")
 _BIAS_GRID = (11, 20)
+_BFLOAT16_BITS = 8  # Of its significand.
 
 SCHEMA = {name: sql for name, sql in schema.SCHEMA.items() if name not in _NEW_TABLES} | {
     "header": """CREATE TABLE header (
@@ -68,6 +70,28 @@ def read_header(database: Connection) -> Header:
     location = location and os.fsdecode(location)
     classifier = classifier and scenes.from_bytes(classifier)
     return Header(recipe, str(weights), location, parameters, drawn_digest, None, classifier)
+
+
+def directly_rounded_digest(extractor: Extractor) -> str | None:
+    """The `drawn_digest` that this extractor got from the first release beside ml_dtypes 0.7.
+
+    That rounded each drawn value to bfloat16 in one step, and not through float32. Six values in a
+    million then differ in their last bit, which is too little to change a match.
+    """
+    method, blocks = extractor.recipe.method, extractor.parameters.get("projection")
+    if not isinstance(method, Boxes | WholeLayers) or not isinstance(blocks, list):
+        return None
+    random, axes = np.random.RandomState(method.seed), (1, 0) if method.takes_boxes else (0, 1)
+    redrawn = []
+    for block in blocks:
+        rows, columns = (block.shape[axis] for axis in axes)
+        fractions, powers = np.frexp(random.normal(scale=columns**-0.5, size=(rows, columns)))
+        rounded = np.ldexp(np.round(np.ldexp(fractions, _BFLOAT16_BITS)), powers - _BFLOAT16_BITS)
+        if not np.allclose(rounded.transpose(axes), np.asarray(block, np.float32), rtol=0.01):
+            return None  # The extractor's matrix is not the one that its seed draws.
+        redrawn.append(rounded.astype(jnp.bfloat16).transpose(axes))
+    parameters = extractor.parameters | {"projection": redrawn}
+    return dataclasses.replace(extractor, parameters=parameters).drawn_digest()
 
 
 def traverse_rows(database: Connection, condition: str, *values: object) -> list[TraverseRow]:

@@ -52,6 +52,18 @@ def test_it_answers_as_it_did_read_only_and_again_after_an_edit(method, old, mon
         check(places)
 
 
+def test_a_map_opens_whichever_way_its_projection_was_rounded(old):
+    """The first release made this one beside ml_dtypes 0.7, and `hashed_boxes` beside 0.6."""
+    path, scores = old / "rounded_directly.mroi", dict(ANSWERS["hashed_boxes"])
+    with mroi.PlaceMap.open(path, weights=old / "checkpoint", precision="float32") as places:
+        found = {x.place: x.score for x in places.localize(old / "day" / "2.jpg", top_k=6)}
+    assert {name: found[name] for name in scores} == pytest.approx(scores, abs=0.02)
+    mroi.PlaceMap.open(path, places.extractor).close()
+    other = {"projection": [-block for block in places.extractor.parameters["projection"]]}
+    with pytest.raises(mroi.MroiError, match="differ in projection"):
+        mroi.PlaceMap.open(path, places.extractor.replace(parameters=other))
+
+
 def test_its_images_are_found_beside_it_and_new_ones_continue_their_traverse(old):
     shutil.copy(old / "day" / "0.jpg", old / "day" / "6.jpg")
     with mroi.PlaceMap.open(old / "seqslam.mroi") as places:
