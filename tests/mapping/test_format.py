@@ -42,9 +42,9 @@ def test_the_map_of_format_1_opens_answers_and_takes_edits(street, tmp_path):
 def test_a_flipped_bit_in_a_code_is_detected_and_not_matched(day_map, street, tmp_path):
     entry, whole = kills.contents(day_map)["day/3.jpg"], day_map.read_bytes()
     for codes, cause in ((entry.code, "global codes"), (entry.record, "landmarks of place 3")):
-        damaged = bytearray(whole)
-        damaged[next(at for n in (8, 108) if (at := whole.find(codes[n : n + 32])) > 0)] ^= 4
-        day_map.write_bytes(damaged)
+        # Some builds of SQLite leave stale copies in free space, so every copy is damaged.
+        piece = next(piece for n in (8, 108) if (piece := codes[n : n + 32]) in whole)
+        day_map.write_bytes(whole.replace(piece, bytes([piece[0] ^ 4]) + piece[1:]))
         message = f"damaged .*{cause} .*fail their checksum"
         with mroi.PlaceMap.open(day_map) as places, pytest.raises(mroi.MroiError, match=message):
             places.localize(street / "day" / "3.jpg")

@@ -153,6 +153,7 @@ def test_the_journal_of_another_sqlite_program_is_rolled_back(noise_map):
     """To delete it, as for a foreign one, would leave the map half written for good."""
     journal, expected = Path(f"{noise_map}-journal"), kills.contents(noise_map)
     with contextlib.closing(sqlite3.connect(noise_map)) as other:
+        other.execute("PRAGMA secure_delete = ON")  # Or else so few pages change that none spill.
         other.executescript(
             "PRAGMA cache_size = 10; BEGIN; DELETE FROM places; DELETE FROM landmarks"
         )
