@@ -144,7 +144,9 @@ def ready(function: Callable[..., object], *inputs: object) -> Callable[[], obje
 
 def megabytes(function: Callable[..., object], *inputs: object, with_inputs: bool = True) -> float:
     """What XLA allots to a call: its inputs, weights included, its results and scratch space."""
-    memory = jax.jit(function).lower(*inputs).compile().memory_analysis()
+    # Wrapped in a second `jit`, a function would be compiled again.
+    jitted: Any = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
+    memory = jitted.lower(*inputs).compile().memory_analysis()
     assert memory is not None
     held = memory.argument_size_in_bytes if with_inputs else 0
     return float(held + memory.output_size_in_bytes + memory.temp_size_in_bytes) / 1e6
