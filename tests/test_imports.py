@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from mroi_jax.extraction.presets import RECIPES
@@ -81,3 +83,10 @@ def test_the_package_needs_no_peer_and_nothing_private_of_jax():
     ]
     # JAX documents this one, and has no other way to keep a compiled program.
     assert found == [("mroi_jax.programs", "jax.experimental.serialize_executable")]
+
+
+def test_whatever_reads_a_recipe_knows_every_method():
+    """A program that calls only `check_map` or `merge_maps` never imports the presets."""
+    script = "from mroi_jax.extraction.recipes import METHODS; print(*METHODS)"
+    known = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert set(known) == {recipe.method.name for recipe in RECIPES.values()}

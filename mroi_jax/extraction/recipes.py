@@ -10,7 +10,8 @@ from mroi_jax.errors import MroiError
 from mroi_jax.kernels.resize import Size
 from mroi_jax.kernels.windows import WINDOW
 from mroi_jax.methods.calibration import Calibration
-from mroi_jax.methods.method import METHODS, Method, check_choice, check_count
+from mroi_jax.methods.catalogue import METHODS
+from mroi_jax.methods.method import Method, check_choice, check_count
 from mroi_jax.networks.network import MAX_INPUT_PIXELS
 from mroi_jax.pretrained.catalogue import CUSTOM, NETWORKS
 
