@@ -24,7 +24,7 @@ class HalvedIndex:
     even: UInt32[Array, "rows half"]
     odd: UInt32[Array, "rows half"]
     count: Int32[Array, ""] | int | None = None
-    pool: int = struct.field(pytree_node=False, default=1024)
+    pool: int = struct.field(pytree_node=False, default=4096)
 
     @property
     def rows(self) -> int:
