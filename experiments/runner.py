@@ -31,8 +31,9 @@ _markdown: list[str] = []
 
 
 def say(text: str) -> None:
-    """Prints a paragraph, and keeps it for the Markdown file."""
+    """Prints a paragraph, and adds it to the Markdown file, which so outlives a crash."""
     _markdown.append(text)
+    path(".md").write_text("\n\n".join(_markdown) + "\n", encoding="utf-8")
     print(f"{text}\n", flush=True)
 
 
@@ -78,11 +79,11 @@ def run(main: Callable[[], None], *packages: str) -> None:
     def recorded(argv: list[str]) -> None:
         if argv[1:]:
             raise app.UsageError(f"unexpected argument {argv[1]}")
-        say(machine(*packages))
-        if QUICK.value:
-            say("Quick mode: these figures show only that the script runs.")
         try:
             Path(OUTPUT.value).mkdir(parents=True, exist_ok=True)
+            say(machine(*packages))
+            if QUICK.value:
+                say("Quick mode: these figures show only that the script runs.")
             main()
         except (MroiError, OSError) as error:
             sys.exit(f"{_name()}: {error}")
@@ -93,7 +94,6 @@ def run(main: Callable[[], None], *packages: str) -> None:
             "tables": _tables,
         }
         path(".json").write_text(json.dumps(facts, indent=1, default=_plain), encoding="utf-8")
-        path(".md").write_text("\n\n".join(_markdown) + "\n", encoding="utf-8")
 
     flags.override_value(logging.VERBOSITY, logging.WARNING)
     app.run(recorded)

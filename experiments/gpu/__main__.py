@@ -2,10 +2,12 @@
 
 python -m experiments.gpu --bundle FILE.zip [--jobs NAME,...]     (from experiments.gpu.bundle)
 
-Compiling takes most of the time, so each job has a process and all compile at once. They are then
-timed one by one. Each leaves its results in `--output` as soon as it has them.
+Compiling takes most of the time, so each job has a process and several compile at once. They are
+then timed one by one. Each writes its results to `--output` as it goes. The status is 1 if a test
+or a job fails, but not for a missed target.
 """
 
+import contextlib
 import os
 import select
 import shutil
@@ -18,7 +20,9 @@ from pathlib import Path
 from absl import flags
 
 from experiments import runner
+from mroi_jax import MroiError
 
+_SECONDS_TO_TIME, _LINES_OF_A_FAILURE = 90, 8
 _RACED = ("default", "mroi-alexnet", "mroi-lsh-alexnet", "mroi-vggm")
 
 _BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's zip file.", required=True)
@@ -27,7 +31,9 @@ _JOBS = flags.DEFINE_list(
     ["tests", "recall", "million", "extraction", *(f"{x}@{n}" for x in _RACED for n in (1, 64))],
     "What to run. RECIPE@BATCH times a recipe beside PyTorch.",
 )
-_PATIENCE = flags.DEFINE_integer("patience", 600, "Seconds for the tests, and again for compiling.")
+_PATIENCE = flags.DEFINE_integer(
+    "patience", 600, "Seconds for the tests, and for each wave to compile."
+)
 
 
 def unpack(bundle: Path) -> None:
@@ -42,25 +48,27 @@ def unpack(bundle: Path) -> None:
     os.environ["MROI_TEST_DATA"] = str(bundle)
 
 
-def run_tests() -> None:
+def run_tests() -> bool:
     """All but those that need PyAV, the hub, or data that the bundle has no room for."""
     # Tuning each of their many small products would take far longer than the tests do.
     tuning = {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_autotune_level=0"}
     left_out = f"@{Path(__file__).with_name('tests_left_out.txt')}"
     workers = [f"--numprocesses={os.cpu_count()}", "--dist=worksteal"]
     command = [sys.executable, "-m", "pytest", "-v", "--tb=short", "--durations=20"]
+    limit = ["timeout", "--signal=INT", "--kill-after=10", str(_PATIENCE.value)]
     log = runner.path("_tests.log")
     with log.open("w") as output:
-        subprocess.run(
-            ["timeout", "--signal=INT", str(_PATIENCE.value), *command, *workers, left_out],
+        tests = subprocess.run(
+            [*limit, *command, *workers, left_out],
             env=os.environ | tuning,
             stdout=output,
             stderr=subprocess.STDOUT,
         )
     runner.say(f"Tests: {log.read_text().splitlines()[-1].strip('= ')}")
+    return tests.returncode == 0
 
 
-def run_jobs(names: list[str]) -> None:
+def run_jobs(names: list[str]) -> bool:
     jobs = {name: _start(name) for name in names}
     deadline = time.monotonic() + _PATIENCE.value
     for name, job in jobs.items():
@@ -69,14 +77,24 @@ def run_jobs(names: list[str]) -> None:
             job.kill()
             runner.say(f"{name} was not ready within --patience.")
     for name, job in jobs.items():
-        job.communicate(b"\n")
-        results = runner.path(f"_{name}") / "job.md"
-        runner.say(f"{name} FAILED; see its log." if job.returncode else results.read_text())
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            job.communicate(b"\n", _SECONDS_TO_TIME)
+        job.kill()
+        if (results := _folder(name) / "job.md").exists():
+            runner.say(results.read_text())
+        if job.wait():
+            ending = (_folder(name) / "log").read_text().splitlines()[-_LINES_OF_A_FAILURE:]
+            runner.say("\n    ".join([f"{name} FAILED:", *ending]))
+    return not any(job.returncode for job in jobs.values())
+
+
+def _folder(job: str) -> Path:
+    return runner.path(f"_{job.replace('@', '_')}")
 
 
 def _start(name: str) -> subprocess.Popen:
     """A job writes a line when it is ready, and waits for one before it times anything."""
-    folder = runner.path(f"_{name}")
+    folder = _folder(name)
     folder.mkdir(exist_ok=True)
     options = [f"--job={name}", f"--output={folder}", f"--quick={runner.QUICK.value}"]
     with (folder / "log").open("w") as log:
@@ -87,9 +105,12 @@ def _start(name: str) -> subprocess.Popen:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         unpack(Path(folder))
-        if "tests" in _JOBS.value:
-            run_tests()
-        run_jobs([name for name in _JOBS.value if name != "tests"])
+        passed = ["tests" not in _JOBS.value or run_tests()]
+        # In two waves, since all together could fill a card of 80 GB.
+        passed += [run_jobs([x for x in _JOBS.value if x != "tests" and "@" not in x])]
+        passed += [run_jobs([x for x in _JOBS.value if "@" in x])]
+    if not all(passed):
+        raise MroiError(f"a test or a job failed; see {runner.path('.md')}")
 
 
 if __name__ == "__main__":

@@ -111,7 +111,14 @@ def _time(work: str, call: Callable[[], object], items: int, most_ms: float) -> 
 def race(name: str, batch: int) -> Iterator[None]:
     batch = min(batch, inputs.batch())
     contest = (_of_boxes if mroi.get_recipe(name).method.takes_boxes else _of_cells)(name, batch)
-    check(contest)
+    try:
+        check(contest)
+    except Exception:
+        # There will be no ratio, but our own profile is still worth the card's time.
+        yield
+        kernels.save_profile(contest.ours[0].call)
+        raise
+    torch.cuda.empty_cache()  # Other jobs may still need the room.
     yield
     report.write_ratios([measure(contest)])
     kernels.save_profile(contest.ours[0].call)

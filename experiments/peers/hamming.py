@@ -15,6 +15,7 @@ from experiments.peers.style import Style
 Search = Callable[[torch.Tensor, int], tuple[torch.Tensor, torch.Tensor]]
 
 _POOL = 8  # Times the shortlist.
+_CODES_A_PIECE = 4096  # Unpacked all at once, they would take four times the memory of the table.
 
 
 def as_words(codes: Any, device: str) -> torch.Tensor:
@@ -153,7 +154,8 @@ def quickest_search(codes: np.ndarray, device: str) -> Search:
 
 def search_by_signs(codes: np.ndarray, style: Style) -> Search:
     # float16 holds every even number to 4096, so only the nearest codes' distances are rounded.
-    table = signs(as_words(codes, style.device), torch.float16)
+    pieces = as_words(codes, style.device).split(_CODES_A_PIECE)
+    table = torch.cat([signs(piece, torch.float16) for piece in pieces])
 
     def distances(bits: torch.Tensor) -> torch.Tensor:
         return (bits.shape[1] - (torch.where(bits, 1.0, -1.0).half() @ table.T).int()) // 2

@@ -81,17 +81,19 @@ def directly_rounded_digest(extractor: Extractor) -> str | None:
     method, blocks = extractor.recipe.method, extractor.parameters.get("projection")
     if not isinstance(method, Boxes | WholeLayers) or not isinstance(blocks, list):
         return None
-    random, axes = np.random.RandomState(method.seed), (1, 0) if method.takes_boxes else (0, 1)
-    redrawn = []
-    for block in blocks:
-        rows, columns = (block.shape[axis] for axis in axes)
-        fractions, powers = np.frexp(random.normal(scale=columns**-0.5, size=(rows, columns)))
-        rounded = np.ldexp(np.round(np.ldexp(fractions, _BFLOAT16_BITS)), powers - _BFLOAT16_BITS)
-        if not np.allclose(rounded.transpose(axes), np.asarray(block, np.float32), rtol=0.01):
-            return None  # The extractor's matrix is not the one that its seed draws.
-        redrawn.append(rounded.astype(jnp.bfloat16).transpose(axes))
-    parameters = extractor.parameters | {"projection": redrawn}
-    return dataclasses.replace(extractor, parameters=parameters).drawn_digest()
+    random, digest = np.random.RandomState(method.seed), hashlib.sha256()
+    for block in map(np.asarray, blocks):
+        redrawn = np.empty(block.shape, jnp.bfloat16)
+        # Boxes keep each block transposed.
+        for ours, row in zip(
+            *(x.T if method.takes_boxes else x for x in (block, redrawn)), strict=True
+        ):
+            fractions, powers = np.frexp(random.normal(scale=len(row) ** -0.5, size=len(row)))
+            row[:] = np.ldexp(np.round(fractions * 2**_BFLOAT16_BITS), powers - _BFLOAT16_BITS)
+            if not np.allclose(*(x.astype(np.float32) for x in (row, ours)), rtol=0.01):
+                return None  # The extractor's matrix is not the one that its seed draws.
+        digest.update(redrawn.view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def traverse_rows(database: Connection, condition: str, *values: object) -> list[TraverseRow]:
