@@ -90,7 +90,7 @@ def directly_rounded_digest(extractor: Extractor) -> str | None:
         ):
             fractions, powers = np.frexp(random.normal(scale=len(row) ** -0.5, size=len(row)))
             row[:] = np.ldexp(np.round(fractions * 2**_BFLOAT16_BITS), powers - _BFLOAT16_BITS)
-            if not np.allclose(*(x.astype(np.float32) for x in (row, ours)), rtol=0.01):
+            if not np.allclose(row.astype(np.float32), ours.astype(np.float32), rtol=0.01):
                 return None  # The extractor's matrix is not the one that its seed draws.
         digest.update(redrawn.view(np.uint8).data)
     return digest.hexdigest()
