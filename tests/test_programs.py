@@ -60,6 +60,9 @@ def test_a_program_that_was_made_twice_still_runs(afresh, traces, monkeypatch):
 
 
 def test_a_program_that_could_not_run_in_a_later_process_is_refused():
+    if jax.default_backend() != "cpu":
+        pytest.skip("only a CPU calls LAPACK")
+
     def factor(matrix):
         return jnp.linalg.cholesky(matrix)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import jax
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ PLACES = 17_000  # Enough to load in two threads.
 @pytest.fixture
 def store(extractor, gardens, tmp_path, monkeypatch):
     monkeypatch.setattr(table, "_MOST_BYTES_TO_SCAN", 0)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")  # A GPU reads every code.
     real = common.describe_source(extractor, sorted((gardens / "day_right").iterdir())[:32])
     with contextlib.closing(open_synthetic_map(tmp_path / "map", extractor, real, PLACES)) as made:
         yield made

@@ -201,5 +201,5 @@ def test_a_batch_of_mixed_shapes_keeps_its_order(extractor, street):
     tall = resize_array(wide[0], extractor.recipe.size_for((16, 9)))
     mixed = encode(extractor, [*wide[:2], tall, *wide[2:]]).global_code
     together, alone = encode(extractor, wide), encode(extractor, [tall], alone=True)
-    expected = np.insert(together.global_code[:7], 2, alone.global_code[0], axis=0)
+    expected = np.insert(together.global_code[:-1], 2, alone.global_code[0], axis=0)
     np.testing.assert_array_equal(mixed, expected)
