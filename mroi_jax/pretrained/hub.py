@@ -35,7 +35,8 @@ class HubFile:
 
         try:
             # Without a network this fails at once, where the download would retry for 25 seconds.
-            get_hf_file_metadata(hf_hub_url(self.repository, self.filename, revision=self.commit))
+            url = hf_hub_url(self.repository, self.filename, revision=self.commit)
+            get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
             return hf_hub_download(self.repository, self.filename, revision=self.commit)
         except Exception as error:  # The client lets its HTTP library's own errors through.
             check_disk(error, constants.HF_HUB_CACHE, "HF_HUB_CACHE")

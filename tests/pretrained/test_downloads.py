@@ -124,6 +124,7 @@ def fetch_from(request, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10)  # A huge one overflows the client.
 
     def fetch(port):
         url = f"http://127.0.0.1:{port}/model"

@@ -165,6 +165,7 @@ def test_a_connection_that_breaks_off_leaves_nothing(server, cache):
 def test_the_hubs_copy_is_whole_or_absent(server, tmp_path):
     fetch = HubFile("owner/name", COMMIT, "model", hashlib.sha256(CONTENT).hexdigest()).fetch
     hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    hub["HF_HUB_ETAG_TIMEOUT"] = "10"  # A huge one, inherited, overflows the client.
     assert attempt(fetch, kill_at_byte, 70_000, **hub) == -signal.SIGXFSZ
     assert attempt(fetch, fill_at_byte, 170_000, **hub) == REFUSED
     assert attempt(fetch, fill_at_byte, len(CONTENT), **hub) == FINISHED
