@@ -53,7 +53,7 @@ from .report.reporting import Report, reporting
 from .results.matches import Match
 from .search.acceptance import Ranking
 from .search.device_map import DeviceMap
-from .search.ranking import localize_frames, rank_places
+from .search.ranking import localize_frames, localize_from_host, rank_places
 from .sequences.localizer import SequenceLocalizer
 from .sequences.loops import LoopDetector
 from .training.adapting import Adapted, adapt_extractor
@@ -118,6 +118,7 @@ __all__ = [
     "load_extractor",
     "load_scene_classifier",
     "localize_frames",
+    "localize_from_host",
     "merge_maps",
     "mutual_nearest",
     "pack_signs",

@@ -28,16 +28,14 @@ def jitted(claim: Claim, function: Callable[..., Any], *arguments: Any) -> Conte
     return _ours(Contender(OURS, common.ready(function, *arguments), claim), function, arguments)
 
 
-def on_device(
-    claim: Claim, function: Callable[..., mroi.Ranking], *arguments: Any, name: str = OURS
-) -> Contender:
+def on_device(claim: Claim, function: Callable[..., mroi.Ranking], *arguments: Any) -> Contender:
     """A jitted function, from arrays on the host to rows of (place, score) on the host."""
 
     def call() -> np.ndarray:
         ranking = function(*arguments)
         return np.hstack(jax.device_get([ranking.place_ids, ranking.scores]))
 
-    return _ours(Contender(name, call, claim), function, arguments)
+    return _ours(Contender(OURS, call, claim), function, arguments)
 
 
 def one_by_one(

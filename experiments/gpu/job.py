@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import torch
 from absl import flags
 
@@ -18,7 +19,7 @@ import mroi_jax as mroi
 from experiments import common, recall, runner
 from experiments.benchmark import boxes, cells, contenders, inputs, report
 from experiments.benchmark.agreement import same_answers
-from experiments.benchmark.contest import Claim, Contest, check, measure
+from experiments.benchmark.contest import Claim, Contender, Contest, check, measure
 from experiments.gpu import bundle, kernels
 
 _JOB = flags.DEFINE_string("job", None, "As in `experiments.gpu --jobs`.", required=True)
@@ -70,7 +71,7 @@ def million() -> Iterator[None]:
     extractor, count = common.load("default"), 1000 if runner.QUICK.value else 1_000_000
     places = synthetic_map(cells.mapped(extractor), count)
     frame = common.read_frames(inputs.photos("day_left", 1), inputs.FRAME_SIZE)
-    answer = contenders.on_device(Claim(), mroi.localize_frames, extractor, places, frame).call
+    answer = _from_host(Claim(), extractor, places, frame).call
     answer()
     yield
     _time(f"`default`, frame to answer among {count:,}", answer, 1, _MILLION_MS)
@@ -125,6 +126,15 @@ def race(name: str, batch: int) -> Iterator[None]:
     kernels.save_profile(contest.peers[-1].call, "_peer")
 
 
+def _from_host(claim: Claim, *arguments: Any) -> Contender:
+    """Its memory is left out, since measuring that would compile it again."""
+
+    def call() -> np.ndarray:
+        return np.hstack(mroi.localize_from_host(*arguments)[:2])
+
+    return Contender(contenders.OURS, call, claim, megabytes=lambda _: np.nan)
+
+
 def _of_cells(name: str, batch: int) -> Contest:
     extractor, count = inputs.load_plain(name), inputs.large_map()
     features = cells.mapped(extractor)
@@ -134,7 +144,7 @@ def _of_cells(name: str, batch: int) -> Contest:
     claim = Claim(target=_RATIO, headline=work)
     return Contest(
         work,
-        [contenders.on_device(claim, mroi.localize_frames, extractor, places, frames)],
+        [_from_host(claim, extractor, places, frames)],
         cells.Peers(extractor, places, count).answering(lambda: [frames]),
         same_answers(features.images),
         batch,
@@ -142,23 +152,15 @@ def _of_cells(name: str, batch: int) -> Contest:
 
 
 def _of_boxes(name: str, batch: int) -> Contest:
-    """No peer has BING for a GPU, so PyTorch gets its boxes for nothing. Ours runs both ways."""
+    """No peer has BING for a GPU, so PyTorch gets its boxes for nothing."""
     with contextlib.ExitStack() as stack:
         setting = boxes.Setting(name, stack)
         frames = setting.frames(batch)
         arguments, given = (setting.extractor, setting.places, frames), setting.boxes(frames)
     work = f"{inputs.label(name)} among {setting.count:,}, batch {batch}"
-    with_bing, with_boxes = (
-        Claim(target=_RATIO, headline=f"{work}, {x}") for x in ("with BING", "boxes given")
-    )
     return Contest(
         work,
-        [
-            contenders.on_device(with_bing, mroi.localize_frames, *arguments),
-            contenders.on_device(
-                with_boxes, boxes.rank_with_boxes, *arguments, given, name="boxes given"
-            ),
-        ],
+        [_from_host(Claim(target=_RATIO, headline=work), *arguments)],
         [contenders.peer(style, x.answer, frames, given) for style, x in setting.models.items()],
         same_answers(setting.originals, 0),
         batch,

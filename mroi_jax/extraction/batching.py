@@ -11,6 +11,7 @@ import numpy as np
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.sharding import device_count
+from mroi_jax.kernels.transfers import uploaded
 from mroi_jax.methods.features import Features
 from mroi_jax.programs import kept_jit
 
@@ -29,7 +30,7 @@ def encode(extractor: Extractor, frames: Sequence[np.ndarray], *, alone: bool = 
     if len({frame.shape for frame in frames}) > 1:
         return _encode_mixed(extractor, frames)
     padding = 0 if alone else full_batch(extractor) - len(frames)
-    return _codes(extractor, np.stack([*frames, *[frames[-1]] * padding]))
+    return _codes(extractor, uploaded(np.stack([*frames, *[frames[-1]] * padding]), extractor.mesh))
 
 
 def _encode_mixed(extractor: Extractor, frames: Sequence[np.ndarray]) -> Features:
@@ -59,6 +60,6 @@ def as_stored(recipe: Recipe, features: Features) -> Features:
 
 
 @kept_jit
-def _codes(extractor: Extractor, frames: np.ndarray) -> Features:
+def _codes(extractor: Extractor, frames: jax.Array | np.ndarray) -> Features:
     features: Features = as_stored(extractor.recipe, extractor(frames))
     return features

@@ -18,6 +18,7 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.blank import shows_something
 from mroi_jax.kernels.resize import Size, resize_area
 from mroi_jax.kernels.sharding import mesh_of, on_every_device, split_by_batch
+from mroi_jax.kernels.transfers import uploaded
 from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import MAX_REGIONS, Batch, Parameters
 from mroi_jax.networks.network import Network
@@ -76,7 +77,7 @@ class Extractor:
         # The checks come before `jit`, which has only an error of its own for a PIL image.
         _check_images(images_rgb)
         boxes = None if boxes_xyxy is None else self._checked_boxes(boxes_xyxy, images_rgb.shape)
-        features: Features = self._extract(images_rgb, boxes, channel_order)
+        features: Features = self._extract(uploaded(images_rgb, self.mesh), boxes, channel_order)
         return features
 
     @functools.partial(jax.jit, static_argnames="channel_order")

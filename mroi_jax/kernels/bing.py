@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int16, Int32, UInt8
+from jaxtyping import Array, Bool, Float, Int, Int32, UInt8
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.copies import unfused
@@ -66,7 +66,15 @@ def propose_boxes(
     if count < 1:
         raise MroiError(f"count must be at least 1, not {count}")
     rows, columns = _axis(image.shape[0]), _axis(image.shape[1])
-    scores = _filter(model, _gradient(_shrink(image, rows, columns), rows, columns))
+
+    def filtered(dtype: type) -> jax.Array:
+        gradient = _gradient(_shrink(image, rows, columns, dtype), rows, columns)
+        return _filter(model, gradient)
+
+    # A CPU fits twice as many 16-bit values in a register. With those, an H100 gave other boxes.
+    scores = jax.lax.platform_dependent(
+        cpu=lambda: filtered(jnp.int16), default=lambda: filtered(jnp.int32)
+    )
 
     slopes, offsets = (
         jnp.asarray(table)[rows.band][:, columns.band] for table in _calibration(model)
@@ -125,7 +133,9 @@ def _calibration(model: BingModel) -> np.ndarray:
     return tables.reshape(2, len(_SIDES), len(_SIDES))
 
 
-def _shrink(image: jax.Array, rows: _Axis, columns: _Axis) -> Int16[Array, "3 columns rows"]:
+def _shrink(
+    image: jax.Array, rows: _Axis, columns: _Axis, dtype: type
+) -> Int[Array, "3 columns rows"]:
     """OpenCV's `INTER_LINEAR_EXACT`: both blends in integers, and one rounding at the end."""
 
     def blend(values: jax.Array, axis: _Axis) -> jax.Array:
@@ -139,11 +149,11 @@ def _shrink(image: jax.Array, rows: _Axis, columns: _Axis) -> Int16[Array, "3 co
     # Whole rows are quicker to gather than columns, so each axis takes its turn as the rows.
     by_rows = unfused(lambda: blend(image.reshape(len(image), -1), rows).astype(jnp.uint16))
     turned = unfused(lambda: by_rows.T).reshape(image.shape[1], -1)
-    atlas = unfused(lambda: ((blend(turned, columns) + 32768) >> 16).astype(jnp.int16))
+    atlas = unfused(lambda: ((blend(turned, columns) + 32768) >> 16).astype(dtype))
     return atlas.reshape(len(atlas), -1, len(rows.band)).swapaxes(0, 1)
 
 
-def _gradient(atlas: jax.Array, rows: _Axis, columns: _Axis) -> Int16[Array, "rows columns"]:
+def _gradient(atlas: jax.Array, rows: _Axis, columns: _Axis) -> Int[Array, "rows columns"]:
     """The four leading bits of the normed gradient."""
 
     def along(axis: _Axis, number: int) -> jax.Array:

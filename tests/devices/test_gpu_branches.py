@@ -11,6 +11,7 @@ import pytest
 
 import mroi_jax as mroi
 from experiments.random_caffe import encode
+from mroi_jax.kernels import transfers
 from mroi_jax.networks import precision
 from mroi_jax.search.table import Table
 from tests.caffe_nets import small_net
@@ -25,7 +26,11 @@ CASES = [
         {"layers": ("block1",), "image_size": (56, 98), "precision": "int8", "shortlist": 4},
         {"copies", "hamming", "int8", "method"},
     ),
-    ("mroi-lsh-alexnet", SMALL_BOXES | {"bits": 512, "shortlist": 4}, {"boxes", "convolution"}),
+    (
+        "mroi-lsh-alexnet",
+        SMALL_BOXES | {"bits": 512, "shortlist": 4, "regions": "bing"},
+        {"bing", "boxes", "convolution"},
+    ),
     ("crops-alexnet", SMALL_BOXES | {"crop_side": 99, "floats": 64}, {"boxes", "convolution"}),
 ]
 
@@ -53,11 +58,11 @@ def test_the_cases_cover_every_module_that_has_such_a_branch():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("recipe", "settings", "modules"), CASES, ids=[x[0] for x in CASES])
-def test_they_answer_as_the_cpus_branches_do(recipe, settings, modules, street, tmp_path):
+def test_they_answer_as_the_cpus_branches_do(recipe, settings, modules, street, models, tmp_path):
     weights = None
     if recipe != "default":
         (weights := tmp_path / "small.caffemodel").write_bytes(encode(small_net()))
-    extractor = mroi.load_extractor(recipe, weights=weights, **settings)
+    extractor = mroi.load_extractor(recipe, weights=weights, bing_model=models / "bing", **settings)
 
     def answers():
         with mroi.PlaceMap.temporary(extractor) as places:
@@ -72,6 +77,22 @@ def test_they_answer_as_the_cpus_branches_do(recipe, settings, modules, street, 
     assert layout.has_landmarks
     assert max(expected.values()) > 0.1
     assert found == pytest.approx(expected, abs=0.01)
+
+
+def test_frames_that_travel_in_pieces_get_the_same_answers(monkeypatch):
+    network = mroi.Network(lambda images: images[:, ::4, ::4])
+    extractor = mroi.load_extractor("lsh-conv3", network=network, image_size=(16, 16), bits=64)
+    frames = np.random.default_rng(0).integers(256, size=(11, 16, 16, 3), dtype=np.uint8)
+    places = mroi.DeviceMap.from_features(extractor.recipe, extractor(frames))
+    monkeypatch.setattr(transfers, "_FEWEST_BYTES_TO_SPLIT", 0)
+    expected = mroi.localize_from_host(extractor, places, frames[::-1], top_k=2)
+    with as_on_a_gpu():
+        assert isinstance(transfers.uploaded(frames, None), jax.Array)
+        found = mroi.localize_from_host(extractor, places, frames[::-1], top_k=2)
+    assert found.place_ids[:, 0].tolist() == list(range(11))[::-1]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert type(ours) is type(theirs) is np.ndarray
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize(("capability", "name"), [("7.5", "float32"), ("12.0", "bfloat16")])
