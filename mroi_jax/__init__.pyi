@@ -53,7 +53,8 @@ from .report.reporting import Report, reporting
 from .results.matches import Match
 from .search.acceptance import Ranking
 from .search.device_map import DeviceMap
-from .search.ranking import localize_frames, localize_from_host, rank_places
+from .search.from_host import localize_from_host
+from .search.ranking import localize_frames, rank_places
 from .sequences.localizer import SequenceLocalizer
 from .sequences.loops import LoopDetector
 from .training.adapting import Adapted, adapt_extractor

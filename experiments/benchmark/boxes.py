@@ -134,7 +134,7 @@ def _proposals(setting: Setting, propose: Proposer) -> Contest:
 
 
 @jax.jit
-def rank_with_boxes(
+def _rank(
     extractor: mroi.Extractor, places: mroi.DeviceMap, frames: jax.Array, boxes: jax.Array
 ) -> mroi.Ranking:
     return mroi.rank_places(extractor.recipe, places, extractor(frames, boxes_xyxy=boxes))
@@ -149,7 +149,7 @@ def _whole(setting: Setting) -> Iterator[Contest]:
             f"image and boxes to best place among {setting.count:,}",
             [
                 contenders.on_device(
-                    Claim(), rank_with_boxes, setting.extractor, setting.places, frames, boxes
+                    Claim(), _rank, setting.extractor, setting.places, frames, boxes
                 )
             ],
             [peer(style, model.answer, frames, boxes) for style, model in setting.models.items()],

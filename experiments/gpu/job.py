@@ -1,6 +1,7 @@
 """One job of `experiments.gpu`, which starts it. Each yields when it is ready to be timed."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import os
@@ -128,11 +129,8 @@ def race(name: str, batch: int) -> Iterator[None]:
 
 def _from_host(claim: Claim, *arguments: Any) -> Contender:
     """Its memory is left out, since measuring that would compile it again."""
-
-    def call() -> np.ndarray:
-        return np.hstack(mroi.localize_from_host(*arguments)[:2])
-
-    return Contender(contenders.OURS, call, claim, megabytes=lambda _: np.nan)
+    contender = contenders.on_device(claim, mroi.localize_from_host, *arguments)
+    return dataclasses.replace(contender, megabytes=lambda _: np.nan)
 
 
 def _of_cells(name: str, batch: int) -> Contest:

@@ -2,20 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, SingleDeviceSharding
+from jax.sharding import Mesh
 from jaxtyping import Array, UInt8
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.sharding import split_by_batch
-from mroi_jax.kernels.transfers import uploaded
 from mroi_jax.methods.calibration import FALSE_ACCEPTS
 from mroi_jax.methods.features import Features
 from mroi_jax.search.acceptance import Ranked, Ranking, decide, order_by_score
@@ -27,10 +24,10 @@ from mroi_jax.search.shortlist import (
     shortlist_length,
 )
 
-_OPTIONS = ("top_k", "false_accepts", "channel_order")
+OPTIONS = ("top_k", "false_accepts", "channel_order")
 
 
-@functools.partial(jax.jit, static_argnames=_OPTIONS)
+@functools.partial(jax.jit, static_argnames=OPTIONS)
 def localize_frames(
     extractor: Extractor,
     places: DeviceMap,
@@ -46,25 +43,6 @@ def localize_frames(
     extractor = dataclasses.replace(extractor, mesh=extractor.mesh or places.mesh)
     queries = extractor(images_rgb, channel_order=channel_order)
     return rank_places(extractor.recipe, places, queries, top_k=top_k, false_accepts=false_accepts)
-
-
-def localize_from_host(
-    extractor: Extractor, places: DeviceMap, images_rgb: np.ndarray, **options: Any
-) -> Ranking:
-    """`localize_frames` from NumPy to NumPy, with the quickest trip to a GPU and back."""
-    mesh = extractor.mesh or places.mesh
-    if mesh or jax.default_backend() == "cpu":
-        return jax.device_get(localize_frames(extractor, places, images_rgb, **options))
-    (device,) = places.count.devices()
-    ranking = _into_pinned_memory(device)(extractor, places, uploaded(images_rgb, mesh), **options)
-    return Ranking(*map(np.array, ranking))
-
-
-@functools.cache
-def _into_pinned_memory(device: Any) -> Callable[..., Ranking]:
-    """The program then ends with the copies, each of which would else be a trip of its own."""
-    pinned = SingleDeviceSharding(device, memory_kind="pinned_host")
-    return jax.jit(localize_frames, static_argnames=_OPTIONS, out_shardings=pinned)
 
 
 @functools.partial(jax.jit, static_argnames=("recipe", "top_k", "false_accepts"))
