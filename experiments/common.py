@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from absl import flags
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import encode, full_batch, joined
 from mroi_jax.extraction.describing import describe_frames
+from mroi_jax.frames.coordinates import to_metres
 from mroi_jax.pretrained.data_sets import fetch_gardens_point
 from mroi_jax.sources.listing import Sources, list_frames
 from mroi_jax.sources.reading import read_batches
@@ -31,6 +32,8 @@ CAFFE_WEIGHTS = {
 BING_MODEL = flags.DEFINE_string("bing_model", None, "BING's folder; by default, a download.")
 NETWORKS = flags.DEFINE_list("networks", list(CAFFE_WEIGHTS), "The Caffe networks to run.")
 RECIPE = flags.DEFINE_string("recipe", "default", "For the experiments that run one recipe.")
+
+LONDON_METRES = 25  # A place this near is right.
 
 # As (map, queries).
 GARDENS_PAIRS = (
@@ -55,6 +58,12 @@ def gardens(traverse: str) -> Path:
     """A traverse of Gardens Point: from --data, or else downloaded."""
     folder = Path(DATA.value, "gardens_point")
     return (folder if folder.is_dir() or DATA.present else fetch_gardens_point()) / traverse
+
+
+def metres_between(queries: Sequence[mroi.Frame], mapped: Sequence[mroi.Frame]) -> np.ndarray:
+    positions: Any = [frame.position for frame in (*queries, *mapped)]
+    ours, theirs = np.split(to_metres(positions), [len(queries)])
+    return np.linalg.norm(ours[:, None] - theirs[None], axis=-1)
 
 
 def image_paths(sources: Sources) -> list[Path]:

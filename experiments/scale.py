@@ -24,6 +24,7 @@ from experiments.traverses import Traverses
 from mroi_jax.extraction.batching import joined
 from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.mapfile.store import Store
+from mroi_jax.search.chance import UNKNOWN
 from mroi_jax.search.ranking import rank_candidates
 from mroi_jax.search.shortlist import shortlist_by_code, shortlist_length
 from mroi_jax.search.table import load_codes
@@ -52,7 +53,7 @@ def best_places(
         differences = np.bitwise_count(whole[place_ids] ^ codes[:, None])
         distances = differences[..., : store.method.code_parts[0]].sum(axis=-1, dtype=np.float32)
         shortlist, candidates = shortlist._replace(closeness=-distances), store.landmarks(place_ids)
-        best.append(rank_candidates(recipe, some, candidates, shortlist).place_ids[:, 0])
+        best.append(rank_candidates(recipe, UNKNOWN, some, candidates, shortlist).place_ids[:, 0])
     return np.concatenate(best)
 
 

@@ -14,7 +14,7 @@ from experiments.acceptance_cases import MARGIN
 from experiments.traverses import Traverses, best_places
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
-from mroi_jax.methods.calibration import FALSE_ACCEPTS
+from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.index import Index
 from mroi_jax.sequences.localizer import answer_in_sequence
 

@@ -19,10 +19,10 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
+from experiments.common import LONDON_METRES, metres_between
 from experiments.hard_cases import HEIGHT, WIDTH, turned
 from experiments.heads import fit_from_scratch, london, training_inputs
 from experiments.vlad import Vlad
-from mroi_jax.frames.coordinates import to_metres
 from mroi_jax.frames.frame import by_traverse
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
@@ -35,7 +35,7 @@ _ROUTES = flags.DEFINE_list(
 )
 _FOLDS = flags.DEFINE_integer("folds", 4, "How many strips London is cut into, from west to east.")
 
-LONDON_METRES, _DRONE_METRES = 25, 40
+_DRONE_METRES = 40
 MARGIN_METRES = 100  # Frames this near to a strip are not trained on either.
 _PHOTOS_A_PANORAMA = 4
 _QUERIES_A_CALL = 8
@@ -60,12 +60,6 @@ def best_places(
 def by_order(search: Search, mapped: Frames, queries: Frames, tolerance: int) -> float:
     """Query i shows place i."""
     return _percent(abs(search(mapped, queries, 1) - np.arange(len(queries))) <= tolerance)
-
-
-def metres_between(queries: Frames, mapped: Frames) -> np.ndarray:
-    positions: Any = [frame.position for frame in (*queries, *mapped)]
-    ours, theirs = np.split(to_metres(positions), [len(queries)])
-    return np.linalg.norm(ours[:, None] - theirs[None], axis=-1)
 
 
 def essex(search: Search) -> Iterator[Row]:

@@ -2,7 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
+import operator
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
@@ -11,20 +15,31 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common
+from experiments.heads import london
+from experiments.overlays import OVERLAYS
 from mroi_jax.extraction.batching import joined
 from mroi_jax.frames.images import resize_array
+from mroi_jax.search.chance import chance_in_map
 from mroi_jax.sources.listing import list_frames
 
-_NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many, from the start.")
+_NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many of them.")
+_NORDLAND_START = flags.DEFINE_integer("nordland_start", 0, "The first of Nordland's frames.")
+_LONDON_STEP = flags.DEFINE_integer("london_step", 1, "Take every nth of London's queries.")
 _SCENES_STEP = flags.DEFINE_integer("scenes_step", 1, "Take every nth photo of the scenes.")
 
-DENSE_VIEWS = 8
-_FOLDERS = {"indoors": "rtabmap_loop/images", "dash camera": "video", "scenes": "scenes"}
+DENSE_FRAMES, DENSE_VIEWS = 30, 8
+_FOLDERS = {
+    "indoors": "rtabmap_loop/images",
+    "dash camera": "video",
+    "scenes": "scenes",
+    "tower": "tower_floors",
+}
+_SIZE_TO_ALTER = (360, 640)
 _QUERIES_A_CALL = 8
 
 
 class Traverses:
-    """By name: Gardens Point's three, summer, winter, indoors, dash camera, scenes and dense."""
+    """By name: those of `frames_of`, summer, winter, dense, and the like of "day_left+circle"."""
 
     def __init__(self, extractor: mroi.Extractor) -> None:
         self.extractor = extractor
@@ -43,13 +58,32 @@ class Traverses:
         data = Path(common.DATA.value)
         if name in ("summer", "winter"):
             grey = np.load(data / "nordland_64x32" / f"{name}.npz")["grey"]
-            return self.of_frames(grey[: _NORDLAND_FRAMES.value])
+            return self.of_frames(grey[_NORDLAND_START.value :][: _NORDLAND_FRAMES.value])
         if name == "dense":
-            frames = common.read_frames(list_frames(common.gardens("day_right"))[:100], (360, 640))
+            frames = common.read_frames(frames_of("day_right")[:DENSE_FRAMES], _SIZE_TO_ALTER)
             return joined([self.of_frames(_walking_on(frame)) for frame in frames])
-        files = list_frames(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
-        step = _SCENES_STEP.value if name == "scenes" else 1
-        return common.describe_source(self.extractor, files[::step])
+        traverse, _, overlay = name.partition("+")
+        if (
+            overlay
+        ):  # On every second frame, and for day_right, which is the map, on its first half.
+            files = frames_of(traverse)[: 100 if traverse == "day_right" else None : 2]
+            frames = common.read_frames(files, _SIZE_TO_ALTER)
+            return self.of_frames(list(map(OVERLAYS[overlay], frames)))
+        return common.describe_source(self.extractor, frames_of(name))
+
+
+def frames_of(name: str) -> list[mroi.Frame]:
+    """A traverse of Gardens Point, a name in `_FOLDERS`, a part of London, or "inputs/..."."""
+    data = Path(common.DATA.value)
+    if name == "london queries":
+        return london("query")[:: _LONDON_STEP.value]
+    if name == "london's west":
+        east = np.array([getattr(frame.position, "easting", np.nan) for frame in london("ref")])
+        return list(itertools.compress(london("ref"), east < np.median(east)))
+    if name.startswith("inputs/"):
+        return list_frames(data.parent / name)
+    files = list_frames(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
+    return files[:: _SCENES_STEP.value if name == "scenes" else 1]
 
 
 def _walking_on(frame: np.ndarray) -> list[np.ndarray]:
@@ -63,19 +97,28 @@ def _walking_on(frame: np.ndarray) -> list[np.ndarray]:
     return views
 
 
-def best_places(recipe: mroi.Recipe, places: mroi.Features, queries: mroi.Features) -> mroi.Ranking:
-    """Each query's best place. Both sides are padded, so that maps of many sizes compile little."""
+def padded_map(recipe: mroi.Recipe, places: mroi.Features) -> mroi.DeviceMap:
+    """With blank places after the last, so that maps of many sizes compile little."""
     count = places.images
     spare = (1 << 2 * -(-(count - 1).bit_length() // 2)) - count if count < 1024 else 0
     padded = jax.tree.map(lambda x: np.pad(x, [(0, spare)] + [(0, 0)] * (x.ndim - 1)), places)
     on_device = mroi.DeviceMap.from_features(recipe, padded)
-    if on_device.index is not None:
-        index = dataclasses.replace(on_device.index, count=count)
-        on_device = dataclasses.replace(on_device, index=index)
-    rows = np.arange(queries.images + -queries.images % _QUERIES_A_CALL) % queries.images
-    batches = rows.reshape(-1, _QUERIES_A_CALL)
-    ranking = joined([mroi.rank_places(recipe, on_device, queries[batch]) for batch in batches])
-    return jax.tree.map(lambda field: field[: queries.images, 0], ranking)
+    index = on_device.index and dataclasses.replace(on_device.index, count=count)
+    chance = chance_in_map(recipe, count, places.__getitem__)
+    return dataclasses.replace(on_device, index=index, chance=chance)
+
+
+def in_calls(function: Callable[[Any], Any], rows: Any, length: int = _QUERIES_A_CALL) -> Any:
+    """Calls `function` on a pytree's rows, in batches of one length, and joins the results."""
+    count = len(jax.tree.leaves(rows)[0])
+    batches = (np.arange(count + -count % length) % count).reshape(-1, length)
+    parts = [function(jax.tree.map(operator.itemgetter(batch), rows)) for batch in batches]
+    return jax.tree.map(lambda field: field[:count], joined(parts))
+
+
+def best_places(recipe: mroi.Recipe, places: mroi.Features, queries: mroi.Features) -> mroi.Ranking:
+    rank = functools.partial(mroi.rank_places, recipe, padded_map(recipe, places))
+    return jax.tree.map(lambda field: field[:, 0], in_calls(rank, queries))
 
 
 def percent_within(place_ids: np.ndarray, tolerance: int) -> float:

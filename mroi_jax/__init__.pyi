@@ -36,7 +36,6 @@ from .mapfile.places import Added, Place
 from .mapfile.removing import remove_places
 from .mapfile.repointing import repoint_map
 from .methods.boxes import Boxes
-from .methods.calibration import Calibration
 from .methods.cells import Cells
 from .methods.features import Features
 from .methods.method import Method
@@ -65,7 +64,6 @@ __all__ = [
     "Added",
     "Bing",
     "Boxes",
-    "Calibration",
     "Cells",
     "Curve",
     "DeviceMap",

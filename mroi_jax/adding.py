@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 import jax
+import numpy as np
 
 from mroi_jax.distributed import Job
 from mroi_jax.errors import UnreadableImageError
@@ -16,6 +17,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
 from mroi_jax.mapfile.places import Added, Place, name_clash
 from mroi_jax.mapfile.store import Store
+from mroi_jax.methods.features import Features
 from mroi_jax.sources.listing import frame_groups
 from mroi_jax.sources.reading import OnUnreadable
 
@@ -59,7 +61,7 @@ class Adder:
         moved = store.move(moves) if moves else 0
         _assign_traverses(store, repeated, new)
 
-        added = 0
+        total = Added(0, skipped, moved)
         waiting: list[Described] = []
         for batch in describe_frames(
             self.extractor, new, self.job, on_unreadable=self.on_unreadable, progress=self.progress
@@ -68,11 +70,11 @@ class Adder:
             jax.block_until_ready([x.features for x in waiting[-1:]])
             waiting.append(batch)
             if sum(len(x.frames) for x in waiting) >= _PLACES_A_COMMIT:
-                added += _commit(store, waiting)
+                total += _commit(store, waiting)
                 waiting = []
         if waiting:
-            added += _commit(store, waiting)
-        return Added(*self.job.from_leader((added, skipped, moved)))
+            total += _commit(store, waiting)
+        return Added(*self.job.from_leader(dataclasses.astuple(total)))
 
     def _help(self, frames: Sequence[Frame]) -> Added:
         """Describes a share of what the leader adds. That one reports unreadable files."""
@@ -114,11 +116,16 @@ def _assign_traverses(store: Store, repeated: Sequence[Frame], new: Sequence[Fra
         store.assign_traverses(known_names)
 
 
-def _commit(store: Store, batches: Sequence[Described]) -> int:
+def _commit(store: Store, batches: Sequence[Described]) -> Added:
     places = [
         Place(x.name, digest, x.folder, x.number, str(x.time) if x.time else time, x.position)
         for batch in batches
         for x, digest, time in zip(batch.frames, batch.digests, batch.times, strict=True)
     ]
     features = [jax.device_get(batch.features)[: len(batch.frames)] for batch in batches]
-    return store.append(places, joined(features))
+    together = joined(features)
+    return Added(store.append(places, together), 0, blank=count_blank(together))
+
+
+def count_blank(features: Features) -> int:
+    return int((~np.asarray(features.mask).any(axis=1)).sum())

@@ -12,7 +12,7 @@ import jax
 from jax.typing import ArrayLike
 from PIL import Image
 
-from mroi_jax.adding import Adder
+from mroi_jax.adding import Adder, count_blank
 from mroi_jax.answering import answer_batches, describe_places, require_same_map
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError
@@ -39,9 +39,9 @@ from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Added, Place
 from mroi_jax.mapfile.removing import remove
 from mroi_jax.mapfile.store import Store, StoreOwner
-from mroi_jax.methods.calibration import FALSE_ACCEPTS, confidence_for_rate
 from mroi_jax.networks.precision import Precision
 from mroi_jax.results.matches import Answer, Match
+from mroi_jax.search.confidence import FALSE_ACCEPTS, confidence_for_rate
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.index import Index
 from mroi_jax.search.rotations import quarter_turns
@@ -181,7 +181,7 @@ class PlaceMap(StoreOwner):
         features = describe_image(self._extractor, image_rgb, channel_order)
         place = Place(name, array_digest(image_rgb), position=position)
         added = self._store.append([place], features)
-        return Added(added, skipped=1 - added)
+        return Added(added, skipped=1 - added, blank=added * count_blank(features))
 
     def remove(self, names: str | Iterable[str]) -> int:
         """Removes places and whole traverses by name, all or none, and counts the places.

@@ -46,6 +46,8 @@ def report_added(path: Path, result: Added) -> None:
         return
     skipped = f" and skipped {result.skipped:,} already there" if result.skipped else ""
     report_contents(f"Added {counted(result.added, 'place')}{skipped}", path)
+    if result.blank:
+        say(f"Blank, and so never matched: {counted(result.blank, 'new place')}.")
     if result.moved:
         say(f"Gave {counted(result.moved, 'place')} a new position.")
 

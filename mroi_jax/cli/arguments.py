@@ -10,8 +10,8 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
-from mroi_jax.methods.calibration import FALSE_ACCEPTS
 from mroi_jax.place_map import PlaceMap
+from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.rotations import ROTATIONS
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {

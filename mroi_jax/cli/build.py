@@ -14,13 +14,10 @@ from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.loading import choose_recipe
-from mroi_jax.extraction.presets import RECIPES
 from mroi_jax.extraction.recipes import SceneSearch
 from mroi_jax.methods.encoding import HYPERPLANES
 
-_SHAPE_FLAGS = ("layers", "bits", "image_size", "landmarks", "regions")
-_SETTINGS = (*_SHAPE_FLAGS, "hyperplanes")
-_CHANGE_SCORES = (*_SHAPE_FLAGS, "network", "method")
+_SETTINGS = ("layers", "bits", "image_size", "landmarks", "regions", "hyperplanes")
 _SCENE_SETTINGS = ("scene_threshold", "scene_search")
 _LONG_BUILD = 100  # Places.
 
@@ -64,10 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
         **shared.source_options(arguments),
     )
     report_added(arguments.map, result)
-    preset = RECIPES.get(recipe.name, recipe)
-    ours, fitted = recipe.settings(), preset.settings()
-    if not devices.is_silent() and any(ours.get(x) != fitted.get(x) for x in _CHANGE_SCORES):
-        say(f"`accepted` was fitted to {preset.name}'s own settings; check it with `mroi eval`.")
     return left_out.exit_status
 
 

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mroi_jax.atomic import replacing
+from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position, system_of
 from mroi_jax.frames.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from mroi_jax.mapfile.database import looks_like_map
 from mroi_jax.results.geojson import check_on_globe, write_geojson
-from mroi_jax.results.matches import Answers, write_matches
+from mroi_jax.results.matches import Answer, Answers, write_matches
+from mroi_jax.search.acceptance import REFUSALS, Doubt
 
 
 def check_output(arguments: argparse.Namespace) -> None:
@@ -33,6 +35,7 @@ def write_answers(
     answers: Answers, path: Path | None, example: Position | None, *, with_traverse: bool = False
 ) -> None:
     """Writes CSV, or GeoJSON if `path` ends so. `example` is any of the places' positions."""
+    answers = _saying_if_unmeasured(answers)
     is_geojson = path is not None and path.suffix.lower() == ".geojson"
     if is_geojson:
         check_on_globe(example)
@@ -44,6 +47,16 @@ def write_answers(
             queries = write_matches(answers, stream, system, with_traverse=with_traverse)
         if not queries:
             raise SystemExit(1)  # Each failure has been named. Earlier results are kept.
+
+
+def _saying_if_unmeasured(answers: Answers) -> Iterator[Answer]:
+    """Without this, a map that can accept nothing would look like a camera that is lost."""
+    reason, is_said = REFUSALS[Doubt.UNMEASURED], False
+    for name, matches in answers:
+        if not is_said and matches and matches[0].refusal == reason:
+            say(f"{name} cannot be accepted: {reason}.")
+            is_said = True
+        yield name, matches
 
 
 @contextlib.contextmanager

@@ -15,9 +15,9 @@ from mroi_jax.extraction.describing import size_to_read
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.places import Place
-from mroi_jax.methods.calibration import FALSE_ACCEPTS
 from mroi_jax.place_map import PlaceMap
 from mroi_jax.results.matches import Answers, Match
+from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.search.shortlist import shortlist_length
 from mroi_jax.sources.listing import Sources, list_frames, reusable

@@ -55,8 +55,8 @@ def joined(batches: Sequence[Batch]) -> Batch:
 @functools.partial(jax.jit, static_argnames="recipe")
 def as_stored(recipe: Recipe, features: Features) -> Features:
     """What a map keeps of features, which is all that a search needs."""
-    landmarks = recipe.method.stored_landmarks(features)
-    return dataclasses.replace(landmarks, global_code=features.global_code, scenes=features.scenes)
+    whole = {name: getattr(features, name) for name in ("global_code", "scenes", "is_featureless")}
+    return dataclasses.replace(recipe.method.stored_landmarks(features), **whole)
 
 
 @kept_jit

@@ -16,6 +16,7 @@ from jaxtyping import Array, Real, UInt8
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.blank import shows_something
+from mroi_jax.kernels.featureless import is_featureless
 from mroi_jax.kernels.resize import Size, resize_area
 from mroi_jax.kernels.sharding import mesh_of, on_every_device, split_by_batch
 from mroi_jax.kernels.transfers import uploaded
@@ -102,7 +103,10 @@ class Extractor:
         mask = jnp.broadcast_to(shows_something(pixels)[:, None], features.descriptors.shape[:2])
         if features.mask is not None:
             mask &= features.mask
-        return dataclasses.replace(features, mask=mask, scenes=self._scenes(pixels, batch.outputs))
+        scenes = self._scenes(pixels, batch.outputs)
+        return dataclasses.replace(
+            features, mask=mask, scenes=scenes, is_featureless=is_featureless(pixels)
+        )
 
     def _scenes(self, pixels: jax.Array, layers: dict[str, jax.Array]) -> jax.Array | None:
         classifier = self.scene_classifier

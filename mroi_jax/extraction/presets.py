@@ -1,4 +1,4 @@
-"""The named recipes. Every calibration comes from experiments/calibration.py."""
+"""The named recipes."""
 
 import dataclasses
 from typing import Any
@@ -6,26 +6,11 @@ from typing import Any
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import RECIPE_FIELDS, Recipe, as_tuples
 from mroi_jax.methods.boxes import Boxes
-from mroi_jax.methods.calibration import Calibration
 from mroi_jax.methods.cells import Cells
 from mroi_jax.methods.method import Method
 from mroi_jax.methods.seqslam import SeqSlam
 from mroi_jax.methods.weighted_cells import WeightedCells
 from mroi_jax.methods.whole import WholeLayers
-
-# Floor, prior, ceiling, threshold, exponent and spread.
-_CALIBRATIONS = {
-    "dinov2-cells": Calibration(0.0223, 0.085, 0.145, 0.0404, 1.0, 0.188),
-    "dinov2-weighted": Calibration(0.058, 0.118, 0.193, 0.0839, 1.0, 0.152),
-    "accurate": Calibration(0.0751, 0.121, 0.22, 0.109, 1.2, 0.137),
-    "mroi": Calibration(0.0259, 0.166, 0.286, 0.077, 0.8, 0.278),
-    "mroi-lsh": Calibration(0.0391, 0.12, 0.202, 0.0822, 1.15, 0.305),
-    "fast-rcnn": Calibration(0.0166, 0.134, 0.253, 0.0539, 0.8, 0.275),
-    "crops": Calibration(0.0369, 0.145, 0.21, 0.0838, 0.95, 0.268),
-    "holistic-conv3": Calibration(0.437, 0.758, 0.856, 0.572, 0.75, 0.0697),
-    "lsh-conv3": Calibration(0.445, 0.756, 0.859, 0.579, 0.75, 0.0702),
-    "seqslam": Calibration(1, 1, 1, 1.31, 0, 0.135),
-}
 
 _DINOV2_CELLS = Recipe(
     name="dinov2-cells",
@@ -36,7 +21,6 @@ _DINOV2_CELLS = Recipe(
     other_sizes=((182, 238), (196, 140), (280, 154)),
     layers=("attention8",),
     method=Cells(),
-    calibration=_CALIBRATIONS["dinov2-cells"],
 )
 _DEFAULT = dataclasses.replace(
     _DINOV2_CELLS,
@@ -45,7 +29,6 @@ _DEFAULT = dataclasses.replace(
     other_sizes=(*_DINOV2_CELLS.other_sizes, (196, 210), (126, 336), (98, 434)),
     layers=("attention8", "attention11"),
     method=WeightedCells(),
-    calibration=_CALIBRATIONS["dinov2-weighted"],
 )
 _ACCURATE = Recipe(
     name="accurate",
@@ -54,12 +37,11 @@ _ACCURATE = Recipe(
     other_sizes=((224, 294), (238, 182), (350, 196), (252, 266), (154, 434), (112, 602)),
     layers=("block8", "attention11", "final"),
     method=WeightedCells(bits=384, lag_penalty=7, shortlist=64),
-    calibration=_CALIBRATIONS["accurate"],
 )
 
 
 def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
-    """Hou's method, its hashed form, and the paper's baselines. The constants are AlexNet's."""
+    """Hou's method, its hashed form, and the paper's baselines."""
 
     def recipe(family: str, layers: tuple[str, ...], method: Boxes) -> Recipe:
         return Recipe(
@@ -68,7 +50,6 @@ def _box_recipes(network: str, crop_side: int) -> list[Recipe]:
             image_size=(360, 640),
             layers=layers,
             method=method,
-            calibration=_CALIBRATIONS[family.removesuffix("-single")],
         )
 
     fused = ("conv3", "conv4", "conv5")
@@ -94,13 +75,11 @@ _HOLISTIC = Recipe(
     layers=("conv3",),
     # These codes are not centred, so even unrelated ones share 70% of their bits.
     method=WholeLayers(repeat_share=0.12),
-    calibration=_CALIBRATIONS["holistic-conv3"],
 )
 _LSH = dataclasses.replace(
     _HOLISTIC,
     name="lsh-conv3",
     method=_HOLISTIC.method.changed(bits=8192),
-    calibration=_CALIBRATIONS["lsh-conv3"],
 )
 _SEQSLAM = Recipe(
     name="seqslam",
@@ -108,7 +87,6 @@ _SEQSLAM = Recipe(
     image_size=(32, 64),
     layers=("patches",),
     method=SeqSlam(),
-    calibration=_CALIBRATIONS["seqslam"],
 )
 
 _PRESETS = [

@@ -9,7 +9,6 @@ from typing import Any, Literal, Self, get_args
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.resize import Size
 from mroi_jax.kernels.windows import WINDOW
-from mroi_jax.methods.calibration import Calibration
 from mroi_jax.methods.catalogue import METHODS
 from mroi_jax.methods.method import Method, check_choice, check_count
 from mroi_jax.networks.network import MAX_INPUT_PIXELS
@@ -38,7 +37,6 @@ class Recipe:
         other_sizes: The sizes for frames of other shapes. Each frame takes the nearest in shape.
         layers: The network's layers that the method gets, in order.
         method: Describes an image from those layers, and scores two descriptions.
-        calibration: Turns a score into a confidence.
         scene_threshold: With a scene classifier, the probability above which an image belongs to
             a class. A place always belongs to its likeliest.
         scene_search: Whether a query searches all its classes, or only the likeliest.
@@ -50,7 +48,6 @@ class Recipe:
     other_sizes: tuple[Size, ...] = ()
     layers: tuple[str, ...]
     method: Method
-    calibration: Calibration
     scene_threshold: float = 0.1
     scene_search: SceneSearch = "likely"
 
@@ -135,8 +132,8 @@ class Recipe:
                 f"the method {name[:40]} is not one of {', '.join(METHODS)}; "
                 "import the module that defines it first, or upgrade mroi_jax"
             )
-        constants = {name: float(x) for name, x in dict(own["calibration"]).items()}
-        own |= {"method": METHODS[own["method"]](**rest), "calibration": Calibration(**constants)}
+        rest.pop("calibration", None)  # Some stored maps have one, which nothing reads.
+        own["method"] = METHODS[own["method"]](**rest)
         return cls(**own)
 
 

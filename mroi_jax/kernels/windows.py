@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int, UInt8, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.copies import unfused
@@ -19,6 +19,9 @@ from mroi_jax.kernels.hashing import WORD_BITS
 
 WINDOW = 3
 HEAVIEST = 31  # The largest weight of a cell.
+
+# As shares of the frame. It clears a caption, a bonnet, bars and the edge of a fisheye's circle.
+_MIDDLE_ROWS, _MIDDLE_COLUMNS = (0.15, 0.75), (0.2, 0.8)
 
 
 @functools.partial(jax.jit, static_argnames="widest")
@@ -79,7 +82,7 @@ def window_agreement(
     return unfused(of_windows).reshape(cells, cells, count)
 
 
-@functools.partial(jax.jit, static_argnames=("bits", "lag_penalty"))
+@functools.partial(jax.jit, static_argnames=("bits", "lag_penalty", "doubt_border"))
 def agreement_score(
     agreement: Int[Array, "cells cells places"],
     query_grid: ArrayLike | tuple[int, int],
@@ -88,32 +91,42 @@ def agreement_score(
     bits: int,
     lag_penalty: int,
     weights: tuple[UInt8[Array, " cells"], UInt8[Array, "places cells"]] | None = None,
+    doubt_border: bool = False,
 ) -> Float[Array, " places"]:
     """Sums what each window's best partner has beyond chance: 1 for equal images.
 
     These are soft mutual neighbours: a window pays `lag_penalty` times the amount by which another
     one suits its partner better. With `weights` from 0 to 31 for the query's cells and for the
     places', a pair counts by the product of its two.
+
+    What travels with the camera lies at the border, and in the same cells of both images. With
+    `doubt_border`, such matches count only as far as the middle of the images matches too.
     """
     cells, _, places = agreement.shape
-    chance = agreement_by_chance(bits)
+    all_gains = _gains(agreement, bits, lag_penalty)
     if weights is None:
         ours, theirs = jnp.ones(cells), jnp.ones((places, cells))
-        total = _gains(agreement, bits, lag_penalty).max(axis=1).sum(axis=0, dtype=jnp.int32)
+        evidence = all_gains.max(axis=1).astype(jnp.float32)
     else:
         ours, theirs = (side.astype(jnp.float32) for side in weights)
-        gains, of_partners = _best_with_tag(
-            _gains(agreement, bits, lag_penalty), bits, weights[1].T, HEAVIEST + 1
-        )
-        total = (gains * ours[:, None] * of_partners).sum(axis=0)
+        gains, of_partners = _best_with_tag(all_gains, bits, weights[1].T, HEAVIEST + 1)
+        evidence = gains * ours[:, None] * of_partners
 
     def with_itself(weights: jax.Array, grid: jax.Array) -> jax.Array:
-        gains = (_window_sizes(cells, grid) * (bits // 2) - chance).clip(min=0)
-        return jnp.square(weights) @ gains.astype(jnp.float32)
+        gains = _window_sizes(cells, grid) * (bits // 2) - agreement_by_chance(bits)
+        return jnp.square(weights) * jnp.broadcast_to(gains.clip(min=0), weights.shape)
 
     grids = jnp.array([query_grid, place_grid], jnp.int32)
-    norms = with_itself(ours, grids[0]) * with_itself(theirs, grids[1])
-    return total / jnp.sqrt(norms.clip(min=1))
+    most, total = with_itself(ours, grids[0]), evidence.sum(axis=0)
+    if doubt_border:
+        in_middle = _is_middle(cells, grids[0]).astype(jnp.float32)
+        in_place = jnp.diagonal(all_gains).T
+        unmoved = ((1 - in_middle) * ours) @ (in_place * theirs.T) * (grids[0] == grids[1]).all()
+        rate = in_middle @ evidence / (in_middle @ most).clip(min=1)
+        # Half the middle's rate where that is low, rising to all of it for equal images.
+        allowed = rate * (1 + rate) / 2 * ((1 - in_middle) @ most)
+        total = (total - (unmoved - allowed).clip(min=0)).clip(min=0)
+    return total / jnp.sqrt((most.sum() * with_itself(theirs, grids[1]).sum(axis=1)).clip(min=1))
 
 
 @functools.partial(jax.jit, static_argnames=("bits", "lag_penalty"))
@@ -157,6 +170,15 @@ def _window_sizes(cells: int, grid: jax.Array) -> Int[Array, " cells"]:
         return 1 + (index > 0).astype(jnp.int32) + (index < length - 1)
 
     return jnp.where(row < grid[0], inside(row, grid[0]) * inside(column, grid[1]), 0)
+
+
+def _is_middle(cells: int, grid: jax.Array) -> Bool[Array, " cells"]:
+    row, column = jnp.divmod(jnp.arange(cells), grid[1].clip(min=1))
+
+    def within(index: jax.Array, length: jax.Array, span: tuple[float, float]) -> jax.Array:
+        return (index + 0.5 > span[0] * length) & (index + 0.5 < span[1] * length)
+
+    return within(row, grid[0], _MIDDLE_ROWS) & within(column, grid[1], _MIDDLE_COLUMNS)
 
 
 def agreement_by_chance(bits: int) -> int:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -54,16 +55,18 @@ class Place:
 
 @dataclasses.dataclass(frozen=True)
 class Added:
-    """How many images became places, how many were there already, and how many of those moved."""
+    """How many images became places, how many were there already, and how many of those moved.
+
+    `blank` counts the new places that show nothing, and so match nothing.
+    """
 
     added: int
     skipped: int
     moved: int = 0
+    blank: int = 0
 
     def __add__(self, other: "Added") -> "Added":
-        return Added(
-            self.added + other.added, self.skipped + other.skipped, self.moved + other.moved
-        )
+        return Added(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 class PlaceRow(NamedTuple):

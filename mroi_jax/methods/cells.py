@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from mroi_jax.errors import MroiError
 from mroi_jax.kernels.boxes import window_boxes
@@ -111,18 +111,28 @@ class Cells(Method):
         return self.describe_maps(parameters, batch.layers(), batch.frame_size)
 
     def describe_maps(
-        self, parameters: Parameters, maps: encoding.Maps, frame_size: Size
+        self,
+        parameters: Parameters,
+        maps: encoding.Maps,
+        frame_size: Size,
+        is_scene: Bool[Array, "batch cells 1"] | None = None,
     ) -> Features:
+        """Cells where `is_scene` is false leave no mark on the others, or on the global code."""
         matrix = parameters["projection"]
         images, rows, columns, _ = maps[0].shape
-        cells = project(centred_cells(maps), matrix)
+        cells = project(centred_cells(maps, is_scene), matrix)
         if (bias := parameters.get("position_bias")) is not None:
             cells -= encoding.bias_of_cells(bias, (rows, columns))
+        if is_scene is not None:
+            cells *= is_scene
         cells = l2_normalize(whiten(l2_normalize(cells), matrix[0].dtype))
         global_code = None
         if self.shortlist:
             fine = cells[..., : encoding.tile_bits(self.bits)].reshape(images, rows, columns, -1)
             global_code = encoding.pack_tiles(encoding.grid_tiles([fine], self.global_grids))
+        if is_scene is not None:
+            # Windows reach into them, so they need a code that differs from one place to the next.
+            cells = jnp.where(is_scene, cells, cells[:, rows // 2 * columns + columns // 2, None])
         boxes = window_boxes((rows, columns), frame_size, window=1)
         return Features(
             global_code,
@@ -179,6 +189,7 @@ class Cells(Method):
                 bits=self.bits,
                 lag_penalty=self.lag_penalty,
                 weights=weights,
+                doubt_border=True,
             )
             has_it = (grids == grid[None]).all(axis=1)
             return waiting & ~has_it, jnp.where(has_it, found, scores)
@@ -213,10 +224,12 @@ class Cells(Method):
         return window_agreement(*codes, query.grid, grid, widest=widest)
 
 
-def centred_cells(maps: encoding.Maps) -> Float[Array, "batch cells fused"]:
+def centred_cells(
+    maps: encoding.Maps, is_scene: Bool[Array, "batch cells 1"] | None = None
+) -> Float[Array, "batch cells fused"]:
     """The fused cells less their mean, which carries much of an image's lighting and season."""
     fused = fuse_layers(encoding.flat_cells(maps))
-    return fused - fused.mean(axis=1, keepdims=True)
+    return fused - fused.mean(axis=1, keepdims=True, where=is_scene)
 
 
 def _windows_around(cells: jax.Array, grid: jax.Array) -> Float[Array, "cells 4"]:

@@ -22,6 +22,7 @@ class Features:
         grid: The (rows, columns) of the cells.
         weights: How much each region counts in matching, from 1 to 31, if they differ.
         scenes: With a scene classifier, each class's probability.
+        is_featureless: Whether the image could be anywhere, as sky, a bare wall or noise could.
     """
 
     global_code: UInt32[Array, "*batch global_words"] | None = None
@@ -33,6 +34,7 @@ class Features:
     grid: UInt16[Array, "*batch 2"] | None = None
     scenes: Float[Array, "*batch classes"] | None = None
     weights: UInt8[Array, "*batch regions"] | None = None
+    is_featureless: Bool[Array, " *batch"] | None = None
 
     @property
     def images(self) -> int:

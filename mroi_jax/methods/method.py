@@ -263,7 +263,8 @@ class Method(abc.ABC):
             traverses: A label for each stop's traverse, or -1 past the end of the route.
 
         Yields:
-            The `count` best stops, their scores, and the values that the calibration judges.
+            The `count` best stops, their scores, and how many times better than its best rival
+            each is.
         """
         raise NotImplementedError
 

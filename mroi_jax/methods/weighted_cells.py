@@ -18,6 +18,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.kernels.fusion import l2_normalize
 from mroi_jax.kernels.moments import moment_count, second_moments
 from mroi_jax.kernels.products import product
+from mroi_jax.kernels.surround import inside_surround
 from mroi_jax.kernels.windows import HEAVIEST
 from mroi_jax.methods import encoding
 from mroi_jax.methods.cells import Cells
@@ -76,22 +77,30 @@ class WeightedCells(Cells):
     def describe_without_heads(
         self, parameters: Parameters, batch: Batch
     ) -> tuple[Features, Float[Array, "batch rows columns channels"]]:
-        """What the heads do not change, such as the grid's part of the code, and their input."""
+        """What the heads do not change, such as the grid's part of the code, and their input.
+
+        The weights so far are 0 in a surround, and 1 elsewhere.
+        """
         *matched, guide = batch.layers()
         (cells,) = encoding.flat_cells([guide])
-        features = self.describe_maps(parameters, matched or [guide], batch.frame_size)
+        is_scene = inside_surround(batch.pixels, guide.shape[1:3])
+        maps = matched or [guide]
+        features = self.describe_maps(parameters, maps, batch.frame_size, is_scene[..., None])
+        features = dataclasses.replace(features, weights=is_scene.astype(jnp.uint8))
         return features, l2_normalize(cells).reshape(guide.shape)
 
     def with_heads(self, parameters: Parameters, features: Features, guide: jax.Array) -> Features:
         """Completes what `describe_without_heads` gave."""
         assert features.global_code is not None
+        assert features.weights is not None
         dtype = parameters["projection"][0].dtype
         outputs = head_outputs(parameters, guide, dtype)
+        outputs *= features.weights[..., None]  # A cell of zeros adds nothing to the moments.
         code = encoding.pack_moments(weighted_moments(outputs, dtype))
         return dataclasses.replace(
             features,
             global_code=jnp.concatenate([code, features.global_code], axis=1),
-            weights=weight_levels(matching_weights(outputs) ** _FLATTENING),
+            weights=weight_levels(matching_weights(outputs) ** _FLATTENING * features.weights),
         )
 
     @property

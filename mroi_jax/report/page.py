@@ -1,6 +1,7 @@
 """Fills the template with a run's figures, plots and pictures."""
 
 import base64
+import collections
 import io
 from collections.abc import Mapping, Sequence
 
@@ -29,12 +30,14 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
     templates.filters.update(data_uri=_data_uri, thousands="{:,}".format, percent="{:.1%}".format)
     groups = choose_groups(run.answers)
     shown = [answer for group in groups for answer in group.shown]
+    refusals = collections.Counter(x.best.refusal for x in run.answers if x.best.refusal)
     return templates.get_template("page.html").render(
         run=run,
         result=run.evaluation,
         recipe=extractor.recipe,
         settings=settings,
         fates=by_fate(run.answers),
+        refusals=refusals.most_common(),
         plots=_plots(run, shown),
         groups=groups,
         pairs=draw_pairs(extractor, shown, run.places),

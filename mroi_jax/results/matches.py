@@ -27,11 +27,12 @@ class Match:
     Attributes:
         place: The place's name.
         score: How well the landmarks match: 1 for equal images, near 0 for unrelated ones.
-        confidence: How far the score stands above those of wrong places.
+        confidence: From 0 to 4. At 2, one new place in a hundred would match as well.
         accepted: Whether to act on this match. Only the best match can be accepted.
         position: Where the place is, or None in a map without positions.
         traverse: The place's traverse, as `mroi info` lists it. Where two traverses share a name,
             this tells them apart.
+        refusal: For a best match that is not accepted, the reason in words.
     """
 
     place: str
@@ -40,6 +41,7 @@ class Match:
     accepted: bool
     position: Position | None = None
     traverse: str = dataclasses.field(default="", compare=False)
+    refusal: str = dataclasses.field(default="", compare=False)
 
 
 Answer = tuple[str, list[Match]]  # A query's name, and its matches from the best.

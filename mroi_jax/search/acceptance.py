@@ -1,5 +1,6 @@
-"""From scores to confidence, and from confidence to `accepted`. docs/decisions.md has the rule."""
+"""From scores to evidence, and from evidence to `accepted`. docs/decisions.md has the rule."""
 
+import enum
 import functools
 from typing import Any, NamedTuple
 
@@ -8,14 +9,48 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int32
 
-from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.methods.calibration import confidence_for_rate
+from mroi_jax.methods.method import Method
+from mroi_jax.search.chance import Chance
+from mroi_jax.search.confidence import as_confidence, confidence_for_rate, evidence_for
+from mroi_jax.search.rivals import (
+    BACKGROUND,
+    BOTTOM,
+    MIDDLE,
+    all_but_the_best,
+    log_scores,
+    means_of_parts,
+)
 from mroi_jax.search.shortlist import Shortlist
 
-# The background is the mean of this part of the rivals, by falling score. Those before it may show
-# the right place too, and those after it say little about lookalikes.
-_BACKGROUND_BAND = (0.15, 0.5)
+_FEWEST_RIVALS = 6
+_CAUTION = 2.2  # Times the spread of the rivals, for a place that has no close neighbours.
+_SAME_PICTURE = 0.98
+_MOST_FOR_FEATURELESS = 1.0  # Evidence, so that such a frame does not draw a sequence away.
+_LEAD_TO_ORDER_BY = 0.5  # A sequence needs some scale, even where nothing can be accepted.
+
+
+class Doubt(enum.IntEnum):
+    """Why a query's best place is refused, if it is. From `UNMEASURED` on, it always is."""
+
+    RIVALS = 0
+    FEW_RIVALS = 1
+    NO_SUPPORT = 2
+    NEVER_LEFT = 3
+    UNMEASURED = 4
+    FEATURELESS = 5
+    BLANK = 6
+
+
+REFUSALS = {
+    Doubt.RIVALS: "it does not stand out from other places",
+    Doubt.FEW_RIVALS: "the map has few different places, so only a close match counts",
+    Doubt.NO_SUPPORT: "the frame before does not agree",
+    Doubt.NEVER_LEFT: "the camera has not been elsewhere since",
+    Doubt.UNMEASURED: "the map has too few different places to show what a wrong match scores",
+    Doubt.FEATURELESS: "the frame shows only sky, a bare surface or noise",
+    Doubt.BLANK: "the frame or the place is blank",
+}
 
 
 class Ranked(NamedTuple):
@@ -23,7 +58,8 @@ class Ranked(NamedTuple):
 
     place_ids: Int32[Array | np.ndarray, "batch ranks"]
     scores: Float[Array | np.ndarray, "batch ranks"]
-    confidence: Float[Array | np.ndarray, "batch ranks"]
+    evidence: Float[Array | np.ndarray, "batch ranks"]
+    doubt: Int32[Array | np.ndarray, "batch ranks"]
 
 
 class Ranking(NamedTuple):
@@ -36,36 +72,60 @@ class Ranking(NamedTuple):
 
 
 def decide(ranked: Ranked, false_accepts: float) -> Ranking:
-    """Accepts each best place that is confident enough. It works on the host and inside `jit`.
-
-    A blank frame scores 0, and is refused at any rate of false accepts.
-    """
+    """Accepts each best place that is confident enough. It works on the host and inside `jit`."""
     is_best = np.arange(ranked.scores.shape[1])[None] == 0
-    is_confident = ranked.confidence >= confidence_for_rate(false_accepts)
-    accepted: Any = is_best & is_confident & (ranked.scores > 0)
-    return Ranking(*ranked, accepted)
+    confidence = as_confidence(ranked.evidence) * (ranked.doubt < Doubt.UNMEASURED.value)
+    accepted: Any = is_best & (confidence >= confidence_for_rate(false_accepts))
+    return Ranking(ranked.place_ids, ranked.scores, confidence, accepted)
 
 
-@functools.partial(jax.jit, static_argnames="recipe")
+@functools.partial(jax.jit, static_argnames="method")
 def order_by_score(
-    recipe: Recipe, shortlist: Shortlist, scores: Float[Array, "batch ranks"]
+    method: Method,
+    chance: Chance,
+    shortlist: Shortlist,
+    scores: Float[Array, "batch ranks"],
+    is_featureless: Bool[Array, " batch"] | None,
 ) -> Ranked:
-    """Sorts the candidates, with ties to the lower id, and gives each its confidence."""
+    """Sorts the candidates, with ties to the lower id, and gives each its evidence."""
     scores = jnp.where(shortlist.place_ids != NO_PLACE, scores, -jnp.inf)
-    own = recipe.method.candidate_count  # A larger top_k must not move the confidence.
-    background = _background(scores[:, :own], shortlist.is_distinct[:, :own])
     negated, place_ids = jax.lax.sort((-scores, jnp.asarray(shortlist.place_ids)), num_keys=2)
-    scores = jnp.where(place_ids != NO_PLACE, -negated, 0)
-    return Ranked(place_ids, scores, recipe.calibration.confidence(scores, background[:, None]))
+    falling = jnp.where(place_ids != NO_PLACE, -negated, 0)
+    # A larger top_k must not move the evidence.
+    own = jax.tree.map(lambda field: field[:, : method.candidate_count], (shortlist, scores))
+    evidence, doubt = _judged(log_scores(falling), chance, *own)
+    if is_featureless is not None:
+        could_be_anywhere = is_featureless[:, None] & (falling < _SAME_PICTURE)
+        evidence = jnp.where(could_be_anywhere, evidence.clip(max=_MOST_FOR_FEATURELESS), evidence)
+        doubt = jnp.where(could_be_anywhere, Doubt.FEATURELESS.value, doubt)
+    return Ranked(place_ids, falling, evidence, jnp.where(falling > 0, doubt, Doubt.BLANK.value))
 
 
-def _background(
-    scores: Float[Array, "batch ranks"], is_distinct: Bool[Array | np.ndarray, "batch ranks"]
-) -> Float[Array, " batch"]:
-    """What a lookalike scores for each query, or 0 if the map shows none."""
-    ranks = jnp.arange(scores.shape[1])[None]
-    is_rival = is_distinct & (scores > 0) & (ranks != scores.argmax(axis=1, keepdims=True))
-    falling = jax.lax.top_k(jnp.where(is_rival, scores, 0), scores.shape[1])[0]
-    start, stop = (share * is_rival.sum(axis=1, keepdims=True) for share in _BACKGROUND_BAND)
-    weights = (jnp.minimum(ranks + 1, stop) - jnp.maximum(ranks, start)).clip(min=0)
-    return (weights * falling).sum(axis=1) / jnp.maximum(weights.sum(axis=1), 1e-6)
+def _judged(
+    logs: Float[Array, "batch ranks"],
+    chance: Chance,
+    shortlist: Shortlist,
+    scores: Float[Array, "batch own"],
+) -> tuple[Float[Array, "batch ranks"], Int32[Array, "batch 1"]]:
+    """The evidence for each of `logs`, and the query's doubt, by its own shortlist."""
+    is_other = all_but_the_best(scores)
+    is_distinct = is_other & shortlist.is_distinct
+    has_distinct = is_distinct.sum(axis=1, keepdims=True) >= _FEWEST_RIVALS
+    is_rival = jnp.where(has_distinct, is_distinct, is_other)
+    has_rivals = is_rival.sum(axis=1, keepdims=True) >= _FEWEST_RIVALS
+    parts = means_of_parts(log_scores(scores), is_rival, BACKGROUND, MIDDLE, BOTTOM)
+    background, middle, bottom = (part[:, None] for part in parts)
+    isolation = jnp.take_along_axis(shortlist.isolation, scores.argmax(1, keepdims=True), axis=1)
+
+    knows_lead, knows_score = map(jnp.isfinite, chance)
+    usual = jnp.where(knows_lead, chance.lead, _LEAD_TO_ORDER_BY)
+    # In a collection of unlike places, a place of the same kind leads far without being the same.
+    cautious = evidence_for(logs - background, usual + _CAUTION * isolation * (middle - bottom))
+    by_score, by_high_score = (
+        evidence_for(usual + logs - jnp.log(chance.score) * power, usual) for power in (1, 0.5)
+    )
+    by_both = jnp.minimum(evidence_for(logs - background, usual), by_score)
+    evidence = jnp.where(has_rivals | ~knows_score, jnp.maximum(cautious, by_both), by_score)
+    doubt = jnp.where(has_distinct, Doubt.RIVALS.value, Doubt.FEW_RIVALS.value)
+    can_judge = knows_score | (knows_lead & has_rivals)
+    return jnp.maximum(evidence, by_high_score), jnp.where(can_judge, doubt, Doubt.UNMEASURED.value)

@@ -12,6 +12,7 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int32
 
+from mroi_jax.extraction.batching import as_stored
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.kernels.search import HammingIndex
@@ -26,6 +27,7 @@ from mroi_jax.kernels.sharding import (
 )
 from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import Method
+from mroi_jax.search.chance import UNKNOWN, Chance, chance_in_map
 
 
 @struct.dataclass
@@ -35,12 +37,14 @@ class DeviceMap:
     Attributes:
         count: The number of places. Spare rows may follow them.
         mesh: The devices that share the rows, if it is split.
+        chance: How well new places match in it.
     """
 
     index: CodeIndex | None
     landmarks: Features
     count: Int32[Array, ""]
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+    chance: Chance = UNKNOWN
 
     @classmethod
     def from_features(
@@ -57,7 +61,8 @@ class DeviceMap:
         )
         count = on_every_device(mesh, np.int32(places.images))
         index = None if codes is None else HammingIndex(codes, count, mesh)
-        return cls(index, landmarks, count, mesh)
+        chance = chance_in_map(recipe, places.images, lambda ids: as_stored(recipe, places[ids]))
+        return cls(index, landmarks, count, mesh, on_every_device(mesh, chance))
 
     @jax.jit
     def landmarks_at(self, place_ids: Int32[Array | np.ndarray, " *shape"]) -> Features:
@@ -84,4 +89,4 @@ class DeviceMap:
         landmarks = dataclasses.replace(places, global_code=None)
         if jax.tree.leaves(landmarks):  # A map whose landmarks stay in the file has none.
             landmarks = put_rows(self.mesh, self.landmarks, ids, landmarks)
-        return DeviceMap(index, landmarks, count, self.mesh)
+        return dataclasses.replace(self, index=index, landmarks=landmarks, count=count)

@@ -11,14 +11,15 @@ import numpy as np
 from mroi_jax.distributed import Job
 from mroi_jax.extraction.batching import joined
 from mroi_jax.kernels.search import NO_PLACE
-from mroi_jax.kernels.sharding import device_count
+from mroi_jax.kernels.sharding import device_count, on_every_device
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store
 from mroi_jax.methods.features import Features
 from mroi_jax.networks.scenes import classes_to_search
 from mroi_jax.programs import kept_jit
 from mroi_jax.results.matches import Match
-from mroi_jax.search.acceptance import Ranked, decide, order_by_score
+from mroi_jax.search.acceptance import REFUSALS, Ranked, decide, order_by_score
+from mroi_jax.search.chance import Chance, chance_in_map, places_to_measure
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.ranking import rank_candidates
 from mroi_jax.search.shortlist import Shortlist, merged_shortlist, shortlist_length
@@ -37,6 +38,7 @@ class _Loaded:
     removals: int
     tables: dict[int | None, Table] = dataclasses.field(default_factory=dict)  # By class of scene.
     route: Route = dataclasses.field(default_factory=functools.partial(Route.of_one_walk, 0))
+    chance: tuple[int, Chance] | None = None  # With the number of places that it was measured on.
 
 
 class Index:
@@ -78,13 +80,25 @@ class Index:
         count = self.job.minimum(self.store.count())
         length = shortlist_length(self._method, min(top_k, max(count, 1)))
         queries = self.job.shareable(queries)
-        shortlist = self.shortlist(queries, length, real)
+        shortlist, chance = self.shortlist(queries, length, real), self.chance(count)
         if self._method.shortlist or any(x.is_rough for x in [*self._loaded.tables.values()]):
             candidates = self._table(None).landmarks(np.asarray(shortlist.place_ids))
-            ranked = _rank_candidates(self.recipe, queries, candidates, shortlist, self.job.mesh)
+            ranked = _rank_candidates(
+                self.recipe, chance, queries, candidates, shortlist, self.job.mesh
+            )
         else:  # A linear search has found the final scores already.
-            ranked = order_by_score(self.recipe, shortlist, shortlist.closeness)
+            scores = shortlist.closeness
+            ranked = order_by_score(self._method, chance, shortlist, scores, queries.is_featureless)
         return jax.device_get(ranked)
+
+    def chance(self, count: int) -> Chance:
+        """How well new places match, in the map as it is with `count` places."""
+        loaded, measured = self._loaded, places_to_measure(max(count - self._hidden, 0))
+        known = loaded.chance
+        if known is None or known[0] != measured:
+            chance = jax.device_get(chance_in_map(self.recipe, measured, self.store.features))
+            known = loaded.chance = measured, chance
+        return known[1]
 
     def shortlist(self, queries: Features, length: int, real: int = 1) -> Shortlist:
         """Each query's nearest places, among those of its own classes if the map has classes."""
@@ -106,9 +120,10 @@ class Index:
         return ranked, np.isin(ranked.place_ids[0], found.place_ids)
 
     def scores_of(self, query: Features, place_ids: np.ndarray) -> np.ndarray:
-        """One query's scores for a few places, in falling order."""
+        """One query's scores for a few different places, by rising id."""
         ranked = self._rank_here(query, self._chosen(query, place_ids))
-        return np.asarray(ranked.scores[0, : len(place_ids)])
+        found, scores = (np.asarray(field[0, : len(place_ids)]) for field in ranked[:2])
+        return scores[np.argsort(found)]
 
     def all_scores(self, query: Features, places: int) -> np.ndarray:
         """For a method with no shortlist: one query's scores by id, or -inf where not searched."""
@@ -123,14 +138,18 @@ class Index:
         self, ranked: Ranked, top_k: int, false_accepts: float, real: int = 1
     ) -> list[list[Match]]:
         """Decides, and looks up the names of the first `top_k` places of each real query."""
-        fields = (field[:real, :top_k].tolist() for field in decide(ranked, false_accepts))
+        fields = (*decide(ranked, false_accepts), ranked.doubt)
+        rows = zip(*(field[:real, :top_k].tolist() for field in fields), strict=True)
         answers = []
-        for place_ids, *figures in zip(*fields, strict=True):
+        for place_ids, scores, confidences, accepted, doubts in rows:
             labels = self.store.labels(x for x in place_ids if x != NO_PLACE)
+            refusals = ["" if accepted[0] else REFUSALS[doubts[0]], *[""] * len(labels)]
             answers.append(
                 [
-                    Match(label.name, score, confidence, accepted, label.position, label.traverse)
-                    for label, score, confidence, accepted in zip(labels, *figures, strict=False)
+                    Match(x.name, score, confidence, is_accepted, x.position, x.traverse, refusal)
+                    for x, score, confidence, is_accepted, refusal in zip(
+                        labels, scores, confidences, accepted, refusals, strict=False
+                    )
                 ]
             )
         return answers
@@ -149,7 +168,8 @@ class Index:
             count, mesh = self.job.minimum(self.store.count()), self.job.mesh
             spare = -count % device_count(mesh)
             rows = capacity_for(count, mesh) if self._method.shortlist else count + spare
-            return load_block(self.store, np.arange(count), Layout(rows), mesh)
+            block = load_block(self.store, np.arange(count), Layout(rows), mesh)
+            return dataclasses.replace(block, chance=on_every_device(mesh, self.chance(count)))
 
         return self.retry_on_removal(load)
 
@@ -215,9 +235,12 @@ class Index:
             codes = self.store.global_codes(place_ids, length)
             differences = np.bitwise_count(codes ^ np.asarray(query.global_code))
             closeness -= differences[:, : self._method.code_parts[0]].sum(axis=1)
-        return Shortlist(padded(place_ids, length)[None], closeness, np.zeros((1, length), bool))
+        is_distinct, isolation = np.zeros((1, length), bool), np.zeros((1, length), np.float32)
+        return Shortlist(padded(place_ids, length)[None], closeness, is_distinct, isolation)
 
     def _rank_here(self, query: Features, shortlist: Shortlist) -> Ranked:
         """Ranks a shortlist in this process alone, since another may have chosen other places."""
         candidates = self.store.landmarks(np.asarray(shortlist.place_ids))
-        return jax.device_get(_rank_candidates(self.recipe, query, candidates, shortlist, None))
+        chance = self.chance(self.store.count())
+        ranked = _rank_candidates(self.recipe, chance, query, candidates, shortlist, None)
+        return jax.device_get(ranked)

@@ -41,7 +41,7 @@ def with_fewer_odds(answers: Iterable[Answer], rotations: int) -> Iterator[Answe
         yield (
             name,
             [
-                dataclasses.replace(x, confidence=x.confidence - math.log10(rotations))
+                dataclasses.replace(x, confidence=max(x.confidence - math.log10(rotations), 0))
                 for x in matches
             ],
         )

@@ -19,6 +19,7 @@ from mroi_jax.methods.method import Method
 
 _POOL = 8  # Times the shortlist: how far down a distinct place is looked for.
 _WORDS_TO_TELL_REPEATS = 40
+_NEARER = 0.1  # The log of the ratio of distances at which a place is no longer isolated.
 
 
 class Shortlist(NamedTuple):
@@ -27,11 +28,14 @@ class Shortlist(NamedTuple):
     Attributes:
         closeness: Minus the Hamming distance, or the score for a method that searches linearly.
         is_distinct: False for a near copy of a closer candidate. The others show the background.
+        isolation: 0 for a place whose neighbours in the map are nearer to it than the query is,
+            as along a route, up to 1 for one that stands alone.
     """
 
     place_ids: Int32[Array | np.ndarray, "batch ranks"]
     closeness: Float[Array | np.ndarray, "batch ranks"]
     is_distinct: Bool[Array | np.ndarray, "batch ranks"]
+    isolation: Float[Array | np.ndarray, "batch ranks"]
 
 
 def shortlist_length(method: Method, top_k: int = 1) -> int:
@@ -67,9 +71,29 @@ def shortlist_by_code(
     is_promoted = is_distinct & ((is_distinct & ~is_early).cumsum(axis=1) <= own - head)
     order = jnp.argsort(~(is_early | is_promoted), axis=1, stable=True)[:, :length]
     closeness = jnp.where(exists, -distances, -jnp.inf)
-    return Shortlist(
-        *(jnp.take_along_axis(x, order, 1) for x in (place_ids, closeness, is_distinct))
+    place_ids, closeness, is_distinct = (
+        jnp.take_along_axis(x, order, 1) for x in (place_ids, closeness, is_distinct)
     )
+    own_ids = place_ids[:, :own]
+    isolation = _isolation(codes, index.codes_at(own_ids), own_ids != NO_PLACE)
+    isolation = jnp.pad(isolation, ((0, 0), (0, length - own)))
+    return Shortlist(place_ids, closeness, is_distinct, isolation)
+
+
+@jax.vmap
+def _isolation(
+    query: UInt32[Array, " words"],
+    codes: UInt32[Array, "ranks words"],
+    exists: Bool[Array, " ranks"],
+) -> Float[Array, " ranks"]:
+    """Compares each candidate's distance from the query with that from its two nearest others."""
+    differences = jax.lax.population_count(codes[:, None] ^ jnp.vstack([query, codes])[None])
+    distances = differences.sum(axis=-1).astype(jnp.float32) + 1
+    is_other = exists[None] & ~np.eye(len(codes), dtype=bool)
+    nearest = -jax.lax.top_k(jnp.where(is_other, -distances[:, 1:], -jnp.inf), min(len(codes), 2))[
+        0
+    ]
+    return (1 - jnp.log(distances[:, 0] / nearest.mean(axis=1)) / _NEARER).clip(0, 1)
 
 
 def _by_parts(
@@ -105,14 +129,15 @@ def shortlist_by_score(scores: Float[Array, "batch places"], length: int) -> Sho
     """The best of a linear search. Spare columns must hold -inf."""
     best, place_ids = largest_by_column(scores.T, length)
     exists = best > -jnp.inf
-    return Shortlist(jnp.where(exists, place_ids, NO_PLACE), best, exists)
+    return Shortlist(jnp.where(exists, place_ids, NO_PLACE), best, exists, jnp.zeros_like(best))
 
 
 def merged_shortlist(shortlists: Sequence[Shortlist], length: int) -> Shortlist:
     """The nearest of one query's shortlists from several tables, which may share places."""
-    place_ids, closeness, is_distinct = (np.hstack(x)[0] for x in zip(*shortlists, strict=True))
+    merged = Shortlist(*(np.hstack(x)[0] for x in zip(*shortlists, strict=True)))
+    place_ids, closeness, is_distinct, _ = map(np.asarray, merged)
     order = np.lexsort((place_ids, -closeness))
     again = order[1:][np.diff(place_ids[order]) == 0]
     place_ids[again], closeness[again], is_distinct[again] = NO_PLACE, -np.inf, False
     best = np.lexsort((place_ids, -closeness))[None, :length]
-    return Shortlist(place_ids[best], closeness[best], is_distinct[best])
+    return Shortlist(*(field[best] for field in merged))

@@ -101,11 +101,11 @@ class Table:
                 found = _shortlist_by_code(self._method, block.index, queries.global_code, length)
             else:
                 found = shortlist_by_score(self._scores(queries), length)
-            rows, closeness, is_distinct = jax.device_get(found)
+            rows, *figures = jax.device_get(found)
             place_ids = (
                 np.append(self._place_ids, NO_PLACE)[rows] if self._scene is not None else rows
             )
-            return Shortlist(place_ids.astype(np.int32), closeness, is_distinct)
+            return Shortlist(place_ids.astype(np.int32), *figures)
 
     def scores(self, queries: Features) -> tuple[Float[np.ndarray, "batch places"], np.ndarray]:
         """For a method with no shortlist: each query's score for every place, and the ids."""

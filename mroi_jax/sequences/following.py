@@ -14,34 +14,34 @@ from mroi_jax.search.shortlist import shortlist_length
 from mroi_jax.sequences.novelty import Novelty
 from mroi_jax.sequences.route_filter import RouteFilter
 
-# Added to the log10 of the odds, this gives a confidence: few new places reach odds of 20 to 1.
-_ODDS_TO_CONFIDENCE = 0.7
-_TIE = 0.1  # Confidences closer than this do not choose between two places,
+# Added to the log10 of the odds, this gives evidence: few new places reach odds of 20 to 1.
+_ODDS_TO_EVIDENCE = 0.7
+_TIE = 0.1  # Evidence closer than this does not choose between two places,
 _LAG = 6  # if those are further apart than the filter may lag.
 
 
-class Evidence(NamedTuple):
+class Observation(NamedTuple):
     """A frame's candidates, by falling score.
 
     Attributes:
-        alone: Each one's confidence from this frame.
+        alone: Each one's evidence from this frame.
+        doubt: Why it would be refused.
         belief: The log10 of its probability, given the frames before too.
-        together: The confidence that follows from all of them.
+        together: The evidence that follows from all of them.
         own_best: The index of the answer that the frame would get by itself.
     """
 
     place_ids: np.ndarray
     scores: np.ndarray
     alone: np.ndarray
+    doubt: np.ndarray
     belief: np.ndarray
     together: np.ndarray
     own_best: int
 
-    def ranked(self, key: np.ndarray, confidence: np.ndarray) -> Ranked:
+    def ranked(self, key: np.ndarray, evidence: np.ndarray) -> Ranked:
         order = np.argsort(-key, kind="stable")[None]
-        # A blank frame shows nothing, however well it is placed.
-        confidence = np.where(self.scores > 0, confidence, self.alone)
-        return Ranked(self.place_ids[order], self.scores[order], confidence[order])
+        return Ranked(*(x[order] for x in (self.place_ids, self.scores, evidence, self.doubt)))
 
 
 class Follower:
@@ -66,27 +66,28 @@ class Follower:
 
         return index.retry_on_removal(follow)
 
-    def observe(self, route: Route, query: Features, novelty: float) -> Evidence:
+    def observe(self, route: Route, query: Features, novelty: float) -> Observation:
         ranking, is_shortlisted = self._index.rank_with(query, self._filter.expected(route))
         found = np.asarray(ranking.place_ids[0])
         kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
-        place_ids, scores, alone = (np.asarray(field[0])[kept] for field in ranking)
+        place_ids, scores, alone, doubt = (np.asarray(field[0])[kept] for field in ranking)
         is_blank = scores.max() <= 0
         belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
         own_best = int(is_shortlisted[kept].argmax())
-        return Evidence(place_ids, scores, alone, belief, odds + _ODDS_TO_CONFIDENCE, own_best)
+        together = odds + _ODDS_TO_EVIDENCE
+        return Observation(place_ids, scores, alone, doubt, belief, together, own_best)
 
     def _rank(self, route: Route, query: Features) -> Ranked:
         """The frame's own best place stands, unless the sequence is much the surer.
 
         Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
         """
-        evidence = self.observe(route, query, self.novelty(query))
-        best, stops = evidence.alone[evidence.own_best], route.stops[evidence.place_ids]
-        gaps = abs(stops - stops[evidence.own_best])
-        is_favoured = (gaps == 0) | ((evidence.alone > best - _TIE) & (gaps > _LAG))
-        key = evidence.belief + is_favoured * 0.75 * max(best + 1.5, 0)
-        return evidence.ranked(key, np.maximum(evidence.alone, evidence.together))
+        seen = self.observe(route, query, self.novelty(query))
+        best, stops = seen.alone[seen.own_best], route.stops[seen.place_ids]
+        gaps = abs(stops - stops[seen.own_best])
+        is_favoured = (gaps == 0) | ((seen.alone > best - _TIE) & (gaps > _LAG))
+        key = seen.belief + is_favoured * 0.75 * max(best + 1.5, 0)
+        return seen.ranked(key, np.maximum(seen.alone, seen.together))
 
     def _start(self) -> None:
         self._removals, self._filter = self._index.removals, RouteFilter()

@@ -14,14 +14,18 @@ from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.frames.frame import AnyImage
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapfile.route import Route
-from mroi_jax.methods.calibration import Calibration, confidence_for_rate
 from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Match
-from mroi_jax.search.acceptance import Ranked
+from mroi_jax.search.acceptance import Doubt, Ranked
+from mroi_jax.search.confidence import confidence_for_rate, evidence_for
 from mroi_jax.search.index import Index
+from mroi_jax.search.rivals import log_scores
 from mroi_jax.search.shortlist import shortlist_length
 from mroi_jax.search.table import capacity_for, padded
 from mroi_jax.sequences.following import Follower
+
+# The logarithm of the ratio to its best rival that the sequence of one new place in 100 reaches.
+_LEAD_OF_A_SEQUENCE = 0.3
 
 
 class SequenceLocalizer:
@@ -80,7 +84,7 @@ def ranked_sequence(
     spare = np.full(capacity - len(route), -np.inf, np.float32)
     along_route = (np.append(scores[route.place_ids], spare) for scores in frame_scores)
     for found in recipe.method.rank_sequence(along_route, traverses, length):
-        yield jax.device_get(_as_ranked(recipe.calibration, place_ids, *found))
+        yield jax.device_get(_as_ranked(place_ids, *found))
 
 
 def _by_the_method(
@@ -102,15 +106,15 @@ def _by_the_method(
             return
 
 
-@jax.jit(static_argnames="calibration")
+@jax.jit
 def _as_ranked(
-    calibration: Calibration,
-    place_ids: jax.Array,
-    stops: jax.Array,
-    scores: jax.Array,
-    evidence: jax.Array,
+    place_ids: jax.Array, stops: jax.Array, scores: jax.Array, ratios: jax.Array
 ) -> Ranked:
     exists = scores > -jnp.inf
-    confidence = calibration.confidence(evidence, background=jnp.zeros(()))
-    found = jnp.where(exists, place_ids[stops], NO_PLACE)
-    return Ranked(found[None], jnp.where(exists, scores, 0)[None], confidence[None])
+    fields = (
+        jnp.where(exists, place_ids[stops], NO_PLACE),
+        jnp.where(exists, scores, 0),
+        evidence_for(log_scores(ratios), _LEAD_OF_A_SEQUENCE),
+        jnp.where(scores > 0, Doubt.RIVALS.value, Doubt.BLANK.value),
+    )
+    return Ranked(*(field[None] for field in fields))

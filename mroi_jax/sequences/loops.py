@@ -1,7 +1,8 @@
 """Finds the moments at which a camera comes back to where it has been."""
 
 import bisect
-import dataclasses
+import collections
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,6 @@ from mroi_jax.extraction.batching import as_stored, full_batch
 from mroi_jax.extraction.describing import describe_frames, describe_image, one_by_one
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.loading import load_extractor
-from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import require_one_route
 from mroi_jax.frames.options import SourceOptions
@@ -22,28 +22,30 @@ from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store, StoreOwner
-from mroi_jax.methods.calibration import FALSE_ACCEPTS, confidence_for_rate
 from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Answer, Match
+from mroi_jax.search.acceptance import Doubt, Ranked
+from mroi_jax.search.confidence import FALSE_ACCEPTS, confidence_for_rate, evidence_for
 from mroi_jax.search.index import Index
-from mroi_jax.sequences.following import Follower
+from mroi_jax.sequences.following import Follower, Observation
 from mroi_jax.sources.listing import Sources, frame_groups, open_sources
 from mroi_jax.sources.reading import OnUnreadable
 
 EXCLUDE_RECENT = 30
 
 _NO_DIGEST = bytes(32)
-_CONFIDENCE_REGAINED = 1.0  # Few lookalikes outlast the higher background of `_for_one_walk`.
 _LONGEST_STEP = 6  # In frames, from one loop's earlier frame to the next one's.
 _FRAMES_BETWEEN = 16
-# A loop's confidence is at most 2 where the frames between score this share of what it does.
-_SHARE_WHEN_AWAY = 2 / 3
+_STEPS_REMEMBERED = 7
+_LEAST_TO_AGREE = 1.0  # The evidence that the frame before needs, by itself.
+_MOST_UNSUPPORTED = 1.0
 
 
 class LoopDetector(StoreOwner):
     """Takes a camera's frames in order, and says which of them close a loop. Close it after use.
 
-    A loop needs the support of the frames before it, and the view must have changed in between.
+    A loop needs the agreement of the frame before it, unless frames are too sparse to overlap, and
+    the view must have changed in between.
 
     Args:
         extractor: By default, that of the default recipe.
@@ -67,14 +69,12 @@ class LoopDetector(StoreOwner):
             raise MroiError(
                 f"{recipe.name} waits for later frames; find loops with another --recipe"
             )
-        header = Header.of(self.extractor)
-        self._store = Store.temporary(
-            dataclasses.replace(header, recipe=_for_one_walk(header.recipe))
-        )
+        self._store = Store.temporary(Header.of(self.extractor))
         self._index = Index(self._store, hidden=exclude_recent)
         self._follower = Follower(self._index)
         self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
-        self._last_loop: int | None = None
+        self._last_matched = np.empty(0, int)  # The earlier frames that the last one was like.
+        self._overlaps: collections.deque[bool] = collections.deque(maxlen=_STEPS_REMEMBERED)
 
     def add(
         self,
@@ -129,47 +129,44 @@ class LoopDetector(StoreOwner):
         frames, novelty = len(self), self._follower.novelty(query)
         matches: list[Match] = []
         if frames > self._recent:
-            evidence = self._follower.observe(
-                Route.of_one_walk(frames - self._recent), query, novelty
-            )
-            regained = _CONFIDENCE_REGAINED * ~self._is_jump(evidence.place_ids)
-            ranked = evidence.ranked(evidence.belief, evidence.together + regained)
-            best_id, best_score = int(ranked.place_ids[0, 0]), float(ranked.scores[0, 0])
-            away = self._confidence_away(query, best_id, best_score)
-            ranked = ranked._replace(confidence=np.minimum(ranked.confidence, away))
+            route = Route.of_one_walk(frames - self._recent)
+            ranked = self._judged(query, self._follower.observe(route, query, novelty))
             (matches,) = self._index.matches(ranked, 1, self._false_accepts)
-            self._last_loop = best_id if any(match.accepted for match in matches) else None
         self._store.append([place], query)
         self._progress.append(sum(self._progress[-1:]) + novelty**2)
         return matches
 
-    def _is_jump(self, place_ids: np.ndarray) -> np.ndarray:
-        """During a loop the filter is sure to be on the route, which flatters any place on it."""
-        if self._last_loop is None:
-            return np.zeros(len(place_ids), bool)
-        return abs(place_ids - self._last_loop) > _LONGEST_STEP
+    def _judged(self, query: Features, seen: Observation) -> Ranked:
+        """The likeliest earlier frame, with the weakest of the three things that a loop needs."""
+        best = seen.belief.argmax()
+        start, score = int(seen.place_ids[best]), float(seen.scores[best])
+        away, overlaps = self._compare_with_walk(query, start, score)
+        is_sparse = 2 * sum(self._overlaps) <= len(self._overlaps)
+        is_supported = is_sparse or (abs(self._last_matched - start) <= _LONGEST_STEP).any()
+        evidence = {
+            Doubt(seen.doubt[best]): max(seen.alone[best], seen.together[best]),
+            Doubt.NO_SUPPORT: np.inf if is_supported else _MOST_UNSUPPORTED,
+            Doubt.NEVER_LEFT: away,
+        }
+        self._overlaps.append(overlaps)
+        self._last_matched = seen.place_ids[seen.alone >= _LEAST_TO_AGREE]
+        doubt = min(evidence, key=evidence.__getitem__)
+        if seen.doubt[best] >= Doubt.UNMEASURED:
+            doubt = Doubt(seen.doubt[best])
+        return Ranked(*(np.array([[x]]) for x in (start, score, min(evidence.values()), doubt)))
 
-    def _confidence_away(self, query: Features, start: int, score: float) -> float:
-        """How sure it is that the camera has been elsewhere since the frame `start`.
+    def _compare_with_walk(self, query: Features, start: int, score: float) -> tuple[float, bool]:
+        """The evidence of having been elsewhere since `start`, and whether the last frame overlaps.
 
-        One that stands, or drives down a straight road, sees the same view but closes no loop.
+        A camera that stands, or drives down a straight road, sees the same view but closes no loop.
         """
         # Spaced by progress and not by time, so that a long wait does not hide the rest.
-        marks = np.linspace(self._progress[start], self._progress[-1], _FRAMES_BETWEEN + 1)[1:]
-        between = np.unique([bisect.bisect_left(self._progress, mark) for mark in marks])
-        scores = self._index.scores_of(query, between)
+        marks = np.linspace(self._progress[start], self._progress[-1], _FRAMES_BETWEEN + 1)[1:-1]
+        between = [bisect.bisect_left(self._progress, mark) for mark in marks]
+        scores = self._index.scores_of(query, np.unique([*between, len(self) - 1]))
         if score <= 0 or not (scores > 0).any():  # A blank frame shows neither.
-            return 0
-        calibration = self.extractor.recipe.calibration
-        levels = np.array([score, np.quantile(scores[scores > 0], 0.25)]) - calibration.floor
-        here, away = levels.clip(min=1e-3)
-        return 2 + float(np.log(_SHARE_WHEN_AWAY * here / away)) / calibration.spread
-
-
-def _for_one_walk(recipe: Recipe) -> Recipe:
-    """Assumes a higher background: in one light and one camera, lookalikes score well for long."""
-    old = recipe.calibration
-    floor = (old.floor + old.prior) / 2
-    threshold = old.threshold * (floor / old.floor) ** old.exponent
-    new = dataclasses.replace(old, floor=floor, threshold=threshold)
-    return dataclasses.replace(recipe, calibration=new)
+            return 0, False
+        by_chance = float(self._index.chance(len(self)).lead)
+        elsewhere = np.quantile(scores[scores > 0], 0.25)
+        away = evidence_for(math.log(score / elsewhere), by_chance)
+        return away, scores[-1] > elsewhere * math.exp(by_chance)

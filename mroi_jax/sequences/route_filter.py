@@ -42,7 +42,7 @@ class RouteFilter:
         return route.place_ids[stops[np.argsort(-flow.sum(axis=0))]]
 
     def update(
-        self, route: Route, place_ids: np.ndarray, confidence: np.ndarray | None, novelty: float
+        self, route: Route, place_ids: np.ndarray, evidence: np.ndarray | None, novelty: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Takes in a frame. Returns the log10 of each place's belief, and of the odds on it.
 
@@ -50,7 +50,7 @@ class RouteFilter:
         traverses may be the same place, so it counts neither way.
 
         Args:
-            confidence: Of the frame alone for each place, or None if it is blank.
+            evidence: Of the frame alone for each place, or None if it is blank.
             novelty: From 0 to 1. A view that repeats the last one may move the belief along the
                 route, but it is no further evidence of being on it.
         """
@@ -62,9 +62,9 @@ class RouteFilter:
         entering = _ENTER * off_route / len(route)
         prior = flow.sum(axis=0) + entering
         belief = prior.copy()
-        if confidence is not None:
-            # One random place reaches a confidence c with a chance of about 10**-c / places.
-            decades = _SHARPNESS * (confidence.astype(float) + np.log10(len(route))) - _SURPRISE
+        if evidence is not None:
+            # One random place reaches an evidence c with a chance of about 10**-c / places.
+            decades = _SHARPNESS * (evidence.astype(float) + np.log10(len(route))) - _SURPRISE
             belief *= 10 ** decades.clip(-_SURPRISE, 20)
         # Some places look a little like everything. A view that changes, yet keeps matching the
         # same place, has more likely found one of those.
