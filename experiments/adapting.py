@@ -13,8 +13,8 @@ import numpy as np
 
 import mroi_jax as mroi
 from experiments import common, runner
-from experiments.heads import london
 from experiments.common import LONDON_METRES, metres_between
+from experiments.heads import london
 from experiments.suite import MARGIN_METRES, best_places
 from mroi_jax.methods.weighted_cells import seeded_heads
 

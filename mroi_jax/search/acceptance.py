@@ -24,7 +24,7 @@ from mroi_jax.search.rivals import (
 from mroi_jax.search.shortlist import Shortlist
 
 _FEWEST_RIVALS = 6
-_CAUTION = 2.2  # Times the spread of the rivals, for a place that has no close neighbours.
+_CAUTION = 1.9  # Times the spread of the rivals, for a place that has no close neighbours.
 _SAME_PICTURE = 0.98
 _MOST_FOR_FEATURELESS = 1.0  # Evidence, so that such a frame does not draw a sequence away.
 _LEAD_TO_ORDER_BY = 0.5  # A sequence needs some scale, even where nothing can be accepted.
@@ -45,7 +45,7 @@ class Doubt(enum.IntEnum):
 REFUSALS = {
     Doubt.RIVALS: "it does not stand out from other places",
     Doubt.FEW_RIVALS: "the map has few different places, so only a close match counts",
-    Doubt.NO_SUPPORT: "the frame before does not agree",
+    Doubt.NO_SUPPORT: "the frames just before do not agree",
     Doubt.NEVER_LEFT: "the camera has not been elsewhere since",
     Doubt.UNMEASURED: "the map has too few different places to show what a wrong match scores",
     Doubt.FEATURELESS: "the frame shows only sky, a bare surface or noise",

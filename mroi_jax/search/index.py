@@ -46,17 +46,20 @@ class Index:
 
     Args:
         hidden: How many of the newest places are left out.
+        is_one_walk: The places are one camera's frames, so none counts as isolated.
 
     Attributes:
         comparisons: How many times a query has been compared with a place in the first stage.
         expected_queries: How many have come or been announced, which decides what is worth loading.
     """
 
-    def __init__(self, store: Store, job: Job = _ALONE, hidden: int = 0) -> None:
+    def __init__(
+        self, store: Store, job: Job = _ALONE, hidden: int = 0, *, is_one_walk: bool = False
+    ) -> None:
         self.store, self.job, self.recipe = store, job, store.header.recipe
         self.comparisons = 0
         self.expected_queries = 0.0
-        self._method, self._hidden = store.method, hidden
+        self._method, self._hidden, self._is_one_walk = store.method, hidden, is_one_walk
         self._loaded = _Loaded(store.removals())
 
     @property
@@ -225,7 +228,8 @@ class Index:
         tables = self._tables_for(queries)
         self.comparisons += real * sum(map(len, tables))
         found = [table.shortlist(queries, length) for table in tables]
-        return found[0] if len(found) == 1 else merged_shortlist(found, length)
+        nearest = found[0] if len(found) == 1 else merged_shortlist(found, length)
+        return nearest._replace(isolation=nearest.isolation * 0) if self._is_one_walk else nearest
 
     def _chosen(self, query: Features, place_ids: np.ndarray) -> Shortlist:
         """A shortlist of given places, which have no part in the background."""

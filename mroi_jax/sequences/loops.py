@@ -37,15 +37,17 @@ _NO_DIGEST = bytes(32)
 _LONGEST_STEP = 6  # In frames, from one loop's earlier frame to the next one's.
 _FRAMES_BETWEEN = 16
 _STEPS_REMEMBERED = 7
-_LEAST_TO_AGREE = 1.0  # The evidence that the frame before needs, by itself.
+_FRAMES_THAT_MAY_AGREE = 2  # So that one poor frame does not cost the next its loop.
+_LEAST_TO_AGREE = 2.0  # The evidence that such a frame needs, by itself.
+_BEYOND_THE_FILTER = 1.25  # Evidence, which the filter's odds lack for a loop's second frame.
 _MOST_UNSUPPORTED = 1.0
 
 
 class LoopDetector(StoreOwner):
     """Takes a camera's frames in order, and says which of them close a loop. Close it after use.
 
-    A loop needs the agreement of the frame before it, unless frames are too sparse to overlap, and
-    the view must have changed in between.
+    A loop needs the agreement of a frame just before it, unless frames are too sparse to overlap,
+    and the view must have changed in between.
 
     Args:
         extractor: By default, that of the default recipe.
@@ -70,10 +72,13 @@ class LoopDetector(StoreOwner):
                 f"{recipe.name} waits for later frames; find loops with another --recipe"
             )
         self._store = Store.temporary(Header.of(self.extractor))
-        self._index = Index(self._store, hidden=exclude_recent)
+        self._index = Index(self._store, hidden=exclude_recent, is_one_walk=True)
         self._follower = Follower(self._index)
         self._progress: list[float] = []  # For each frame, how far the view has moved on in all.
-        self._last_matched = np.empty(0, int)  # The earlier frames that the last one was like.
+        # For each of the last frames, the earlier ones that it matched.
+        self._matched: collections.deque[list[int]] = collections.deque(
+            maxlen=_FRAMES_THAT_MAY_AGREE
+        )
         self._overlaps: collections.deque[bool] = collections.deque(maxlen=_STEPS_REMEMBERED)
 
     def add(
@@ -142,14 +147,16 @@ class LoopDetector(StoreOwner):
         start, score = int(seen.place_ids[best]), float(seen.scores[best])
         away, overlaps = self._compare_with_walk(query, start, score)
         is_sparse = 2 * sum(self._overlaps) <= len(self._overlaps)
-        is_supported = is_sparse or (abs(self._last_matched - start) <= _LONGEST_STEP).any()
+        is_supported = is_sparse or any(
+            abs(x - start) <= _LONGEST_STEP for ids in self._matched for x in ids
+        )
         evidence = {
-            Doubt(seen.doubt[best]): max(seen.alone[best], seen.together[best]),
+            Doubt(seen.doubt[best]): seen.together[best] + _BEYOND_THE_FILTER,
             Doubt.NO_SUPPORT: np.inf if is_supported else _MOST_UNSUPPORTED,
             Doubt.NEVER_LEFT: away,
         }
         self._overlaps.append(overlaps)
-        self._last_matched = seen.place_ids[seen.alone >= _LEAST_TO_AGREE]
+        self._matched.append(seen.place_ids[seen.alone >= _LEAST_TO_AGREE].tolist())
         doubt = min(evidence, key=evidence.__getitem__)
         if seen.doubt[best] >= Doubt.UNMEASURED:
             doubt = Doubt(seen.doubt[best])
