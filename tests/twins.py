@@ -66,15 +66,19 @@ def window_worth(query, place, lag_penalty=3):
     return (worth - chance).clip(min=0), alone
 
 
-def window_score(query, place, lag_penalty=3, weights=(1, 1)):
+def window_score(query, place, lag_penalty=3, weights=(1, 1), doubt_border=False):
     """For grids of any shapes. Of equally good partners, a window takes the heaviest."""
     gains, alone = window_worth(query, place, lag_penalty)
     ours, theirs = (np.ones(len(x)) * np.ravel(w) for x, w in zip(alone, weights, strict=True))
-    total = sum(
-        weight * row.max() * theirs[row == row.max()].max()
-        for weight, row in zip(ours, gains, strict=True)
-    )
-    return total / np.sqrt((ours**2 @ alone[0]) * (theirs**2 @ alone[1]))
+    found = ours * [row.max() * theirs[row == row.max()].max() for row in gains]
+    total, most = found.sum(), ours**2 * alone[0]
+    if doubt_border and query.shape == place.shape:
+        y, x = (np.indices(query.shape[:2]).reshape(2, -1) + 0.5) / np.c_[list(query.shape[:2])]
+        middle = (y > 0.15) & (y < 0.75) & (x > 0.2) & (x < 0.8)
+        rate = found[middle].sum() / most[middle].sum()
+        unmoved = (np.diag(gains) * ours * theirs)[~middle].sum()
+        total -= max(unmoved - rate * (1 + rate) / 2 * most[~middle].sum(), 0)
+    return total / np.sqrt(most.sum() * (theirs**2 @ alone[1]))
 
 
 def best_partners(query, place, lag_penalty=3):
@@ -87,7 +91,7 @@ def weighted_score(query, place, grid):
     """The default recipe's score, for the features of two images on one grid."""
     cells = np.prod(grid)
     codes = [np.reshape(x.landmark_codes[:cells], (*grid, -1)) for x in (query, place)]
-    matching = window_score(*codes, 5, [x.weights[:cells] for x in (query, place)])
+    matching = window_score(*codes, 5, [x.weights[:cells] for x in (query, place)], True)
     distance = (unpack(query.global_code[:144]) != unpack(place.global_code[:144])).sum()
     cosine = 1 - 2 * distance / math.comb(96, 2)
     return np.sqrt(matching * np.exp(2 * (cosine - 1)))
@@ -125,6 +129,33 @@ def shortlist(query, codes, length, repeat_share, parts=()):
     later = sorted(range(head, len(pool)), key=lambda rank: not distinct[rank])
     ranks = [*range(head), *later][:length]
     return pool[ranks], distinct[ranks]
+
+
+def mean_of_part(values, start, stop):
+    """The mean of the values from one share of the way down to another."""
+    falling = np.sort(values)[::-1].repeat(100)
+    return falling[round(start * len(falling)) : round(stop * len(falling))].mean()
+
+
+def isolation(query, codes, rank):
+    distances = hamming_distances(codes[[rank]], np.vstack([query, np.delete(codes, rank, 0)]))[0]
+    ratio = (distances[0] + 1) / (np.sort(distances[1:])[:2].mean() + 1)
+    return np.clip(1 - np.log(ratio) / 0.1, 0, 1)
+
+
+def confidence(evidence):
+    if evidence < 1:
+        return np.exp(evidence - 1)
+    return evidence if evidence <= 3 else 4 - np.exp(3 - evidence)
+
+
+def inside_surround(image, grid):
+    plain = abs(image - image[0, 0]).max(axis=-1) <= 8
+    plain &= plain[::-1, ::-1]
+    surround = np.zeros_like(plain)
+    for turns in range(4):
+        surround |= np.rot90(np.rot90(plain, turns).cumprod(axis=1), -turns).astype(bool)
+    return resize_area(surround.astype(float), grid).ravel() <= 0.1
 
 
 def resize_area(image, size):

@@ -1,7 +1,7 @@
 """`default` and `accurate`, from uint8 frames to the best place.
 
-They serve one shape of frame, take the nearest codes as the shortlist, repeats included, and give
-no confidence. All that is a little less work than ours.
+They serve one shape of frame, look for no surround, take the nearest codes as the shortlist,
+repeats included, and give no confidence. All that is a little less work than ours.
 """
 
 from functools import reduce
@@ -21,6 +21,7 @@ _HEAVIEST = 31
 _WEIGHT_GAIN = 8
 _WEIGHT_POWER = 0.3
 _MOMENTS_IN_SCORE = 2
+_MIDDLE = ((0.15, 0.75), (0.2, 0.8))
 
 # Each image's whitened cells, their weights, and the bits of its global code.
 Described = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
@@ -63,6 +64,11 @@ class TorchCells(nn.Module):
         windows = functional.avg_pool2d(torch.ones(1, *self.grid), 3, 1, 1, divisor_override=1)
         gains = windows.flatten() * len(self.projection) / 2 - self.settings["chance"]
         self.gains_with_itself = gains.to(style.device)
+        rows, columns = (
+            ((centres := torch.arange(length) + 0.5) > start * length) & (centres < stop * length)
+            for length, (start, stop) in zip(self.grid, _MIDDLE, strict=True)
+        )
+        self.in_middle = (rows[:, None] & columns).flatten().float().to(style.device)
         self.network = style.program(self._network)
         self.describe = style.program(self._describe)
         self.match = style.program(self._match)
@@ -138,8 +144,15 @@ class TorchCells(nn.Module):
         theirs = their_weights[:, :, :count].mT.float()
         # The partner's weight rides in the low bits, since `amax` is much quicker than `max`.
         levels, penalty = _HEAVIEST + 1, self.settings["lag_penalty"]
-        offsets = theirs - levels * (penalty * agreement.amax(dim=1) + self.settings["chance"])
+        costs = penalty * agreement.amax(dim=1) + self.settings["chance"]
+        offsets = theirs - levels * costs
         best = (levels * (1 + penalty) * agreement + offsets[:, None]).amax(dim=2).clamp(min=0)
-        total = ((best / levels).floor() * (best % levels) * weights[..., None]).sum(1)
-        ours = weights.square() @ self.gains_with_itself
-        return total / (ours[:, None] * (self.gains_with_itself @ theirs.square())).sqrt()
+        evidence = (best / levels).floor() * (best % levels) * weights[..., None]
+        most = weights.square() * self.gains_with_itself
+
+        in_place = ((1 + penalty) * agreement.diagonal(dim1=1, dim2=2).mT - costs).clamp(min=0)
+        unmoved = (1 - self.in_middle) @ (in_place * theirs * weights[..., None])
+        rate = self.in_middle @ evidence / (most @ self.in_middle)[:, None]
+        allowed = rate * (1 + rate) / 2 * (most @ (1 - self.in_middle))[:, None]
+        total = evidence.sum(1) - (unmoved - allowed).clamp(min=0)
+        return total / (most.sum(1)[:, None] * (self.gains_with_itself @ theirs.square())).sqrt()

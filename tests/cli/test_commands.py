@@ -168,3 +168,16 @@ def test_demo(mroi, tmp_path):
     assert float(output.split("Recall@1:")[1].split("%")[0]) >= 90
     assert all(words in output for words in ("synthetic", "mroi build ", "mroi query "))
     assert Image.open(tmp_path / "mroi_demo.png").width == 1280
+
+
+def test_info_lists_lookalikes_and_add_counts_blank_frames(mroi, day_map, street, tmp_path):
+    Image.open(street / "day" / "3.jpg").save(tmp_path / "twin.png")
+    Image.new("RGB", (640, 360)).save(tmp_path / "black.png")
+    assert (
+        "Blank, and so never matched: 1 new place."
+        in mroi("add", day_map, "twin.png", "black.png")[2]
+    )
+    worst = json.loads(mroi("info", day_map, "--json")[1])["lookalikes"]["worst"][0]
+    assert {worst["place"], worst["other"]} == {"day/3.jpg", "twin.png"}
+    assert f"{worst['place']} and {worst['other']}" in mroi("info", day_map)[1]
+    assert "Lookalikes" not in mroi("info", day_map, "--quick")[1]

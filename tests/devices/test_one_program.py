@@ -8,6 +8,7 @@ import mroi_jax as mroi
 from mroi_jax.cli import devices
 from mroi_jax.frames.images import read_picture
 from mroi_jax.search import table
+from mroi_jax.search.chance import shipped_chance
 
 SIZE = (131, 163)
 
@@ -42,6 +43,7 @@ def test_it_never_visits_the_host_and_lowers_for_cuda(recipe, extractor, alexnet
 
 def test_it_works_inside_a_callers_vmap_and_scan(small, frames):
     places = mroi.DeviceMap.from_features(small.recipe, small(frames))
+    places = places.replace(chance=shipped_chance(mroi.get_recipe()))  # Two places show none.
 
     @jax.jit
     def follow_two_cameras(extractor, places, videos):

@@ -185,9 +185,8 @@ def test_the_commands_run_a_saved_network_without_its_code(tiny, street, tmp_pat
     mroi.save_extractor(own, saved := tmp_path / "saved")
     assert run("build", tmp_path / "map", street / "day", "--weights", saved) == 0
     assert run("query", tmp_path / "map", street / "day" / "7.jpg") == 0
-    output, messages = capsys.readouterr()
+    output = capsys.readouterr().out
     assert "\n7.jpg,1,day/7.jpg,1.0" in output
-    assert "`accepted` was fitted" in messages
     mroi.PlaceMap.open(tmp_path / "map", own).close()
 
     settings = shutil.copytree(saved, tmp_path / "edited") / "extractor.json"

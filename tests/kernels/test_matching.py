@@ -67,6 +67,30 @@ def test_weighted_scores_equal_the_twin(words):
     np.testing.assert_allclose(scores, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_border_that_has_not_moved_counts_only_as_far_as_the_middle_matches(is_weighted):
+    random, grid = np.random.default_rng(0), (11, 20)
+    query, other = twins.random_codes(random, 2, *grid, 7)
+    with_bonnet, moved = np.vstack([other[:8], query[8:]]), np.vstack([query[8:], other[:8]])
+    places = np.stack([query, with_bonnet, moved, np.vstack([other[:7], query[7:]])])
+    weights = random.integers(1, HEAVIEST + 1, 220, np.uint8) if is_weighted else np.ones(220)
+    given = (weights, np.tile(weights, (4, 1))) if is_weighted else None
+    agreement = mroi.window_agreement(
+        query.reshape(220, 7), places.reshape(4, 220, 7), grid, grid, widest=20
+    )
+    plain, doubted = (
+        mroi.agreement_score(
+            agreement, grid, grid, bits=224, lag_penalty=3, weights=given, doubt_border=x
+        )
+        for x in (False, True)
+    )
+    expected = [twins.window_score(query, x, 3, (weights, weights), True) for x in places]
+    np.testing.assert_allclose(doubted, expected, atol=1e-5)
+    assert doubted[0] == pytest.approx(1)
+    assert doubted[1] < plain[1] / 3
+    assert doubted[2] == pytest.approx(plain[2])
+
+
 def test_best_partners_equal_the_twin():
     (query, *places), agreement = repeating_grids(7)
     gains, partners = map(np.transpose, best_partners(agreement, bits=224, lag_penalty=3))

@@ -10,6 +10,7 @@ import mroi_jax as mroi
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store
+from mroi_jax.search.acceptance import REFUSALS, Doubt
 from mroi_jax.search.index import Index
 from mroi_jax.sequences.localizer import answer_in_sequence
 from mroi_jax.sequences.route_filter import RouteFilter
@@ -106,6 +107,20 @@ def test_only_a_return_to_an_old_place_is_a_loop(extractor, order, loops):
     assert {n: x.place for n, found in enumerate(answers) for x in found if x.accepted} == loops
 
 
+@pytest.mark.parametrize(("returns", "loops"), [([5], []), ([5, 6, 7], [31, 32])])
+def test_where_frames_overlap_a_loop_needs_the_frame_before_to_agree(extractor, returns, loops):
+    frames = random_places(extractor.recipe, 30)
+    for codes, before in zip(frames.landmark_codes[1:], frames.landmark_codes, strict=False):
+        codes[:110] = before[110:220]  # The lower half of each view is the upper half of the next.
+    with mroi.LoopDetector(extractor, exclude_recent=4) as detector:
+        answers = [
+            detector.add_features(frames[[frame]], str(n))
+            for n, frame in enumerate([*range(30), *returns])
+        ]
+    assert [n for n, found in enumerate(answers) for x in found if x.accepted] == loops
+    assert (answers[30][0].place, answers[30][0].refusal) == ("5", REFUSALS[Doubt.NO_SUPPORT])
+
+
 def test_the_streaming_objects_give_the_answers_of_whole_sources(places, street):
     paths = [street / "night" / f"{number}.jpg" for number in range(12)]
     camera = places.sequence()
@@ -121,14 +136,14 @@ def test_the_streaming_objects_give_the_answers_of_whole_sources(places, street)
     assert camera.localize(paths[0])[0] == streamed[0]
 
     with mroi.LoopDetector(places.extractor, exclude_recent=3) as detector:
-        walk = [street / "day" / f"{number}.jpg" for number in (*range(9), 1)]
+        walk = [street / "day" / f"{number}.jpg" for number in (*range(9), 1, 2)]
         *outward, back = (
             detector.add(path, position=mroi.Local(n, 0)) for n, path in enumerate(walk)
         )
         with pytest.raises(mroi.MroiError, match="two frames are named 0"):
             detector.add(walk[0], "0")
-    assert outward == [None] * 9
-    assert (back.place, back.position) == ("1", (1, 0, 0))
+    assert outward == [None] * 10
+    assert (back.place, back.position) == ("2", (2, 0, 0))
 
 
 def test_a_sequence_needs_order_on_both_sides(places, extractor, street):

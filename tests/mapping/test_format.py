@@ -130,7 +130,6 @@ def test_random_damage_gives_our_error_or_the_right_answer(noise, tmp_path):
         {"seed": -1},
         {"layers": [7]},
         {"network": "os.system"},
-        {"calibration": {"floor": "x"}},
         {"command": "true"},
     ],
 )

@@ -7,12 +7,13 @@ import pytest
 
 import mroi_jax as mroi
 from mroi_jax.extraction.batching import joined
+from mroi_jax.search.chance import Chance
 from mroi_jax.search.shortlist import best_rank_in_any, shortlist_by_code
 from tests import twins
 from tests.random_places import random_places
 
-CALIBRATION = mroi.Calibration(1e-4, 0.01, 0.5, threshold=3e-4, exponent=0.9, spread=0.2)
-SMALL = {"image_size": (56, 70), "bits": 64, "calibration": CALIBRATION}
+CHANCE = Chance(lead=np.float32(1), score=np.float32(0.9))
+SMALL = {"image_size": (56, 70), "bits": 64}
 RECIPE = mroi.get_recipe("dinov2-cells", **SMALL)
 
 
@@ -20,11 +21,9 @@ def random_features(count, seed=0):
     return random_places(RECIPE, count, seed)
 
 
-def rank(places, queries, top_k, recipe=RECIPE):
-    ranking = mroi.rank_places(
-        recipe, mroi.DeviceMap.from_features(recipe, places), queries, top_k=top_k
-    )
-    return jax.device_get(ranking)
+def rank(places, queries, top_k, recipe=RECIPE, **options):
+    on_device = mroi.DeviceMap.from_features(recipe, places).replace(chance=CHANCE)
+    return jax.device_get(mroi.rank_places(recipe, on_device, queries, top_k=top_k, **options))
 
 
 def near(features, share, seed):
@@ -49,14 +48,17 @@ def test_ranking_follows_the_recipe(repeats):
     assert distinct.sum() == (17 if repeats else 48)
 
     grids = [x.landmark_codes.reshape(-1, 4, 5, 2) for x in (query, places)]
-    scores = np.array([twins.window_score(grids[0][0], grids[1][id]) for id in ids])
+    scores = np.array(
+        [twins.window_score(grids[0][0], grids[1][id], doubt_border=True) for id in ids]
+    )
     best = np.lexsort((ids, -scores))[:5]
     assert ranking.place_ids[0].tolist() == ids[best].tolist()
     np.testing.assert_allclose(ranking.scores[0], scores[best], atol=1e-6)
-    rivals = np.sort(scores[distinct & (np.arange(48) != scores.argmax())])[::-1].repeat(100)
-    background = rivals[len(rivals) * 15 // 100 : len(rivals) // 2].mean()
-    threshold = 3e-4 * (background / 1e-4) ** 0.9
-    expected = 2 + np.log(scores[best] / threshold) / 0.2
+    rivals = np.log(scores[distinct & (scores > 0) & (np.arange(48) != scores.argmax())].clip(1e-3))
+    spread = twins.mean_of_part(rivals, 0.4, 0.6) - twins.mean_of_part(rivals, 0.85, 1)
+    isolation = twins.isolation(query.global_code[0], places.global_code[ids], scores.argmax())
+    leads = np.log(scores[best]) - twins.mean_of_part(rivals, 0.3, 0.5)
+    expected = list(map(twins.confidence, 2 + 3.8 * (leads / (1 + 1.9 * isolation * spread) - 1)))
     np.testing.assert_allclose(ranking.confidence[0], expected, atol=1e-3)
 
 
@@ -94,12 +96,11 @@ def test_the_defaults_ranking_follows_the_recipe():
 
 def test_the_rate_of_false_accepts_sets_the_confidence_that_is_accepted():
     places, queries = random_features(150), random_features(40, seed=1)
-    device_map = mroi.DeviceMap.from_features(RECIPE, places)
     middle = float(np.median(rank(places, queries, top_k=1).confidence))
-    ranking = mroi.rank_places(RECIPE, device_map, queries, false_accepts=10**-middle)
+    ranking = rank(places, queries, 1, false_accepts=10**-middle)
     assert ranking.accepted.sum() == 20
     with pytest.raises(mroi.MroiError, match="between 0 and 1"):
-        mroi.rank_places(RECIPE, device_map, queries, false_accepts=5)
+        rank(places, queries, 1, false_accepts=5)
 
 
 def test_only_the_best_of_equal_places_is_accepted_and_it_has_the_lower_id():
@@ -110,9 +111,10 @@ def test_only_the_best_of_equal_places_is_accepted_and_it_has_the_lower_id():
 
 
 def test_a_top_k_past_the_shortlist_ranks_every_place_on_the_same_background():
-    places, queries = random_features(150), random_features(3, seed=1)
+    places, queries = random_features(150), random_features(8, seed=1)
     few, many = rank(places, queries, top_k=1), rank(places, queries, top_k=150)
     assert (np.sort(many.place_ids) == np.arange(150)).all()
     assert (np.diff(many.scores) <= 0).all()
-    offsets = [x.confidence[:, 0] - np.log(x.scores[:, 0]) / 0.2 for x in (few, many)]
-    np.testing.assert_allclose(*offsets, atol=1e-4)
+    is_same = few.place_ids[:, 0] == many.place_ids[:, 0]
+    assert is_same.any()
+    np.testing.assert_allclose(few.confidence[is_same, 0], many.confidence[is_same, 0], atol=1e-4)

@@ -60,10 +60,37 @@ def test_the_indoor_loop_is_closed_and_the_straight_road_is_not(extractor, data)
         for match in matches
         if match.accepted
     ]
-    assert sum(loops) == len(loops) >= 40
+    assert sum(loops) == len(loops) >= 41
 
     with mroi.LoopDetector(extractor, exclude_recent=19) as detector:
         answers = list(detector.run(data / "video", every_nth=4))
     best = [match for _, matches in answers for match in matches]
     assert min(match.score for match in best) > 0.15  # As high as a real loop's.
     assert not any(match.accepted for match in best)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dashboard", "fisheye_circle", "featureless"])
+def test_what_travels_with_the_camera_or_could_be_anywhere_is_not_accepted(
+    name, extractor, data, gardens
+):
+    folder = data.parent / "inputs" / name
+    with mroi.PlaceMap.temporary(extractor) as places:
+        places.add(folder / "map")
+        if name == "featureless":
+            places.add(gardens / "day_right", every_nth=10)
+        best = [match for _, (match,) in places.query(folder / "new")]
+        assert places.localize(min((folder / "map").iterdir()))[0].accepted
+    assert best
+    assert not any(match.accepted for match in best)
+    assert all(match.refusal for match in best)
+
+
+@pytest.mark.slow
+def test_further_down_a_straight_road_is_a_new_place(extractor, data):
+    with mroi.PlaceMap.temporary(extractor) as places:
+        places.add(data / "video", last_frame=74, every_nth=5)
+        answers = places.query(data / "video", first_frame=2, every_nth=10)
+        accepted = [match.accepted for _, (match,) in answers]
+    assert all(accepted[:7])
+    assert len(accepted[15:]) == accepted[15:].count(False) == 7

@@ -43,8 +43,7 @@ def test_it_gives_the_originals_costs_and_answers_the_ends_too(route, empty, tmp
     assert np.mean(alone) < 0.95 < in_sequence.mean()
 
     best, rival = scores[:, 20].max(), np.delete(scores[:, 20], range(15, 26)).max()
-    fitted = mroi.get_recipe("seqslam").calibration
-    expected = 2 + np.log((1 - rival) / (1 - best) / fitted.threshold) / fitted.spread
+    expected = twins.confidence(2 + 3.8 * (np.log((1 - rival) / (1 - best)) / 0.3 - 1))
     assert answers[20][1][0].confidence == pytest.approx(expected, abs=1e-3)
 
 

@@ -35,6 +35,14 @@ def test_query_writes_the_same_rows_and_draws_the_route(mroi, day_map, street, t
     assert [len(page.images(x)) for x in ("Best match", "Route", "Recall@N")] == [3, 1, 0]
 
 
+def test_the_page_gives_the_reason_for_a_refusal(mroi, day_map, tmp_path):
+    Image.new("RGB", (640, 360)).save(tmp_path / "black.png")
+    mroi("query", day_map, "black.png", "--report", "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "1 refused because the frame or the place is blank." in page
+    assert "refused: the frame or the place is blank" in page
+
+
 def test_names_stay_text_and_images_keep_their_shape(mroi, day_map, street, tmp_path):
     name = '<script>"{{ 1 }}&lt;東京.jpg'
     folder = tmp_path / os.fsdecode(b"<b>\xff")

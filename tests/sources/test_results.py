@@ -6,9 +6,11 @@ import re
 import pytest
 
 from mroi_jax import Match, MroiError
+from mroi_jax.cli.output import write_answers
 from mroi_jax.frames.coordinates import Geographic, Local, Utm
 from mroi_jax.results.geojson import write_geojson
 from mroi_jax.results.matches import write_matches
+from mroi_jax.search.acceptance import REFUSALS, Doubt
 
 
 @pytest.mark.parametrize(
@@ -68,3 +70,11 @@ def test_geojson_puts_longitude_first():
     assert (unplaced["geometry"], unplaced["properties"]["rank"]) == (None, 2)
     with pytest.raises(MroiError, match="GeoJSON needs latitude"):
         write_geojson(answers(Local(1, 2)), stream)
+
+
+def test_a_map_that_can_accept_nothing_says_so_once(capsys):
+    unmeasured = Match("a", 1, 0, False, refusal=REFUSALS[Doubt.UNMEASURED])
+    write_answers([("q", [unmeasured]), ("r", [unmeasured])], None, None)
+    output, messages = capsys.readouterr()
+    assert output.count("false") == 2
+    assert messages == f"q cannot be accepted: {unmeasured.refusal}.\n"
