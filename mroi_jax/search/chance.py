@@ -47,7 +47,7 @@ class Chance(NamedTuple):
 UNKNOWN = Chance(np.float32(np.inf), np.float32(np.inf))
 
 # From experiments/acceptance.py.
-_SHIPPED = {"dinov2-weighted": (0.38, 0.28), "accurate": (0.38, 0.28), "dinov2-cells": (0.7, 0.26)}
+_SHIPPED = {"dinov2-weighted": (0.38, 0.28), "dinov2-cells": (0.7, 0.26)}
 
 
 @functools.cache
