@@ -26,10 +26,11 @@ _SAMPLE_WITH_CODES, _SAMPLE_WITHOUT = 128, 64
 _PROBES, _FEWEST_PROBES = 32, 8
 _FEWEST_RIVALS = 3
 _LEADING_BITS = 4  # Of the number of places. A map is measured again when it has grown by a tenth.
-_USUAL_PROBES = (0.25, 0.5)  # By falling lead. The first may have found a place's second visit.
-_RARE_OVER_USUAL = 1.65
-_BEST_OVER_NEXT = 1.6  # What that ratio of leads is in a map of one visit, at most.
-_SECOND_VISIT = 2.5
+# Parts of the probes, by falling lead. Those before them may have found a place's second visit.
+_UPPER_PROBES, _LOWER_PROBES = (0.25, 0.5), (0.5, 0.75)
+_RARE_OVER_UPPER = 1.65
+_SECOND_VISIT = 2.3  # The best match's lead over the next one's. With one visit it is under 2.
+_MARGIN_FOR_NEXT = 1.25
 
 
 class Chance(NamedTuple):
@@ -108,11 +109,11 @@ def _rare_lead(
     rows, scores = jax.lax.map(ask, probes)
     found = place_ids[rows]
     best = jnp.take_along_axis(found, scores.argmax(axis=1, keepdims=True), axis=1)
-    lead = _usual_lead(scores)
-    next_lead = _usual_lead(jnp.where(abs(found - best) > neighbours, scores, 0))
+    upper, lower = _usual_leads(scores)
+    next_upper, next_lower = _usual_leads(jnp.where(abs(found - best) > neighbours, scores, 0))
     # In a map that passes each place twice, the best match elsewhere is the place itself.
-    lead = jnp.where(lead > _SECOND_VISIT * next_lead, _BEST_OVER_NEXT * next_lead, lead)
-    return jnp.where(lead > 0, _RARE_OVER_USUAL * lead, jnp.inf)
+    lead = jnp.where(lower > _SECOND_VISIT * next_lower, _MARGIN_FOR_NEXT * next_upper, upper)
+    return jnp.where(lead > 0, _RARE_OVER_UPPER * lead, jnp.inf)
 
 
 def _candidates(
@@ -134,10 +135,10 @@ def _candidates(
     return rows, jnp.where(is_elsewhere[rows] & exists, scores, 0)
 
 
-def _usual_lead(scores: Float[Array, "probes ranks"]) -> Float[Array, ""]:
-    """Infinite if too few probes have rivals."""
+def _usual_leads(scores: Float[Array, "probes ranks"]) -> list[Float[Array, ""]]:
+    """Those of the upper and the lower probes. They are infinite if too few probes have rivals."""
     is_rival, logs = all_but_the_best(scores), log_scores(scores)
     leads = logs.max(axis=1) - means_of_parts(logs, is_rival, BACKGROUND)[0]
-    counts = is_rival.sum(axis=1) >= _FEWEST_RIVALS
-    (usual,) = means_of_parts(leads[None], counts[None], _USUAL_PROBES)
-    return jnp.where(counts.sum() >= _FEWEST_PROBES, usual[0], jnp.inf)
+    has_rivals = is_rival.sum(axis=1) >= _FEWEST_RIVALS
+    parts = means_of_parts(leads[None], has_rivals[None], _UPPER_PROBES, _LOWER_PROBES)
+    return [jnp.where(has_rivals.sum() >= _FEWEST_PROBES, part[0], jnp.inf) for part in parts]
