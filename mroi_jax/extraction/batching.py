@@ -54,7 +54,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 @functools.partial(jax.jit, static_argnames="recipe")
 def as_stored(recipe: Recipe, features: Features) -> Features:
-    """What a map keeps of features, which is all that a search needs."""
+    """All that a search needs of features. A map keeps the same, but for `is_featureless`."""
     whole = {name: getattr(features, name) for name in ("global_code", "scenes", "is_featureless")}
     return dataclasses.replace(recipe.method.stored_landmarks(features), **whole)
 

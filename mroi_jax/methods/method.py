@@ -264,7 +264,7 @@ class Method(abc.ABC):
 
         Yields:
             The `count` best stops, their scores, and how many times better than its best rival
-            each is.
+            each is, or 0 if there is none.
         """
         raise NotImplementedError
 

@@ -92,5 +92,6 @@ def _best_stops(
     scores = jnp.where(traverses >= 0, scores, -jnp.inf)
     best, stops = largest(scores, count)
     is_far = abs(jnp.arange(len(scores)) - stops[0]) > NEIGHBOURS
-    rival = scores.max(where=is_far | (traverses != traverses[stops[0]]), initial=0)
-    return stops, best, (1 - rival) / jnp.maximum(1 - best, 1e-6)
+    rival = scores.max(where=is_far | (traverses != traverses[stops[0]]), initial=-jnp.inf)
+    ratios = (1 - rival.clip(min=0)) / jnp.maximum(1 - best, 1e-6)
+    return stops, best, jnp.where(rival > -jnp.inf, ratios, 0)

@@ -25,7 +25,7 @@ from mroi_jax.search.shortlist import Shortlist
 
 _FEWEST_RIVALS = 6
 _CAUTION = 1.9  # Times the spread of the rivals, for a place that has no close neighbours.
-_SAME_PICTURE = 0.98
+_SAME_PICTURE = 0.999  # Whole layers give two fields of noise 0.99.
 _MOST_FOR_FEATURELESS = 1.0  # Evidence, so that such a frame does not draw a sequence away.
 _LEAD_TO_ORDER_BY = 0.5  # A sequence needs some scale, even where nothing can be accepted.
 
@@ -47,7 +47,7 @@ REFUSALS = {
     Doubt.FEW_RIVALS: "the map has few different places, so only a close match counts",
     Doubt.NO_SUPPORT: "the frames just before do not agree",
     Doubt.NEVER_LEFT: "the camera has not been elsewhere since",
-    Doubt.UNMEASURED: "the map has too few different places to show what a wrong match scores",
+    Doubt.UNMEASURED: "too few different places were searched to show what a wrong match scores",
     Doubt.FEATURELESS: "the frame shows only sky, a bare surface or noise",
     Doubt.BLANK: "the frame or the place is blank",
 }
@@ -119,12 +119,15 @@ def _judged(
 
     knows_lead, knows_score = map(jnp.isfinite, chance)
     usual = jnp.where(knows_lead, chance.lead, _LEAD_TO_ORDER_BY)
+    lead = logs - background
     # In a collection of unlike places, a place of the same kind leads far without being the same.
-    cautious = evidence_for(logs - background, usual + _CAUTION * isolation * (middle - bottom))
+    cautious = evidence_for(lead, usual + _CAUTION * isolation * (middle - bottom))
+    # Where chance's score is known, reaching it counts like the usual lead. So does its square
+    # root, which is so high that it needs no lead at all.
     by_score, by_high_score = (
         evidence_for(usual + logs - jnp.log(chance.score) * power, usual) for power in (1, 0.5)
     )
-    by_both = jnp.minimum(evidence_for(logs - background, usual), by_score)
+    by_both = jnp.minimum(evidence_for(lead, usual), by_score)  # Together, they need no caution.
     evidence = jnp.where(has_rivals | ~knows_score, jnp.maximum(cautious, by_both), by_score)
     doubt = jnp.where(has_distinct, Doubt.RIVALS.value, Doubt.FEW_RIVALS.value)
     can_judge = knows_score | (knows_lead & has_rivals)

@@ -28,9 +28,10 @@ _FEWEST_RIVALS = 3
 _LEADING_BITS = 4  # Of the number of places. A map is measured again when it has grown by a tenth.
 # Parts of the probes, by falling lead. Those before them may have found a place's second visit.
 _UPPER_PROBES, _LOWER_PROBES = (0.25, 0.5), (0.5, 0.75)
-_RARE_OVER_UPPER = 1.65
-_SECOND_VISIT = 2.3  # The best match's lead over the next one's. With one visit it is under 2.
-_MARGIN_FOR_NEXT = 1.25
+_RARE_OVER_UPPER = 1.65  # One new place in a hundred leads this many times as far as those.
+# With one visit to each place, a probe's best match leads under twice as far as its next one.
+_SECOND_VISIT = 2.3
+_MARGIN_FOR_NEXT = 1.25  # In case a map of one visit is taken for one of two.
 
 
 class Chance(NamedTuple):
@@ -53,7 +54,7 @@ _SHIPPED = {"dinov2-weighted": (0.38, 0.28), "dinov2-cells": (0.7, 0.26)}
 
 @functools.cache
 def shipped_chance(recipe: Recipe) -> Chance | None:
-    """Only for a preset whose scores no setting has changed."""
+    """Only for a preset with its own settings. Adapted heads keep them."""
     if recipe.name not in _SHIPPED:
         return None
     preset, deciding = RECIPES[recipe.name], ("network", "sizes", "layers", "method")

@@ -90,9 +90,8 @@ def _isolation(
     differences = jax.lax.population_count(codes[:, None] ^ jnp.vstack([query, codes])[None])
     distances = differences.sum(axis=-1).astype(jnp.float32) + 1
     is_other = exists[None] & ~np.eye(len(codes), dtype=bool)
-    nearest = -jax.lax.top_k(jnp.where(is_other, -distances[:, 1:], -jnp.inf), min(len(codes), 2))[
-        0
-    ]
+    closeness = jnp.where(is_other, -distances[:, 1:], -jnp.inf)
+    nearest = -jax.lax.top_k(closeness, min(len(codes), 2))[0]
     return (1 - jnp.log(distances[:, 0] / nearest.mean(axis=1)) / _NEARER).clip(0, 1)
 
 

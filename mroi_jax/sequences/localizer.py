@@ -111,10 +111,11 @@ def _as_ranked(
     place_ids: jax.Array, stops: jax.Array, scores: jax.Array, ratios: jax.Array
 ) -> Ranked:
     exists = scores > -jnp.inf
+    doubt = jnp.where(ratios > 0, Doubt.RIVALS.value, Doubt.UNMEASURED.value)
     fields = (
         jnp.where(exists, place_ids[stops], NO_PLACE),
         jnp.where(exists, scores, 0),
         evidence_for(log_scores(ratios), _LEAD_OF_A_SEQUENCE),
-        jnp.where(scores > 0, Doubt.RIVALS.value, Doubt.BLANK.value),
+        jnp.where(scores > 0, doubt, Doubt.BLANK.value),
     )
     return Ranked(*(field[None] for field in fields))

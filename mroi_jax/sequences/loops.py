@@ -39,7 +39,9 @@ _FRAMES_BETWEEN = 16
 _STEPS_REMEMBERED = 7
 _FRAMES_THAT_MAY_AGREE = 2  # So that one poor frame does not cost the next its loop.
 _LEAST_TO_AGREE = 2.0  # The evidence that such a frame needs, by itself.
-_BEYOND_THE_FILTER = 1.25  # Evidence, which the filter's odds lack for a loop's second frame.
+# Added to the filter's evidence. That builds up slowly, and the other two tests guard a loop too.
+_BEYOND_THE_FILTER = 1.25
+_NOVELTY_OF_A_STOP = 0.5
 _MOST_UNSUPPORTED = 1.0
 
 
@@ -135,18 +137,18 @@ class LoopDetector(StoreOwner):
         matches: list[Match] = []
         if frames > self._recent:
             route = Route.of_one_walk(frames - self._recent)
-            ranked = self._judged(query, self._follower.observe(route, query, novelty))
+            ranked = self._judged(query, self._follower.observe(route, query, novelty), novelty)
             (matches,) = self._index.matches(ranked, 1, self._false_accepts)
         self._store.append([place], query)
         self._progress.append(sum(self._progress[-1:]) + novelty**2)
         return matches
 
-    def _judged(self, query: Features, seen: Observation) -> Ranked:
+    def _judged(self, query: Features, seen: Observation, novelty: float) -> Ranked:
         """The likeliest earlier frame, with the weakest of the three things that a loop needs."""
         best = seen.belief.argmax()
         start, score = int(seen.place_ids[best]), float(seen.scores[best])
         away, overlaps = self._compare_with_walk(query, start, score)
-        is_sparse = 2 * sum(self._overlaps) <= len(self._overlaps)
+        is_sparse = 2 * sum(self._overlaps) < len(self._overlaps)
         is_supported = is_sparse or any(
             abs(x - start) <= _LONGEST_STEP for ids in self._matched for x in ids
         )
@@ -155,14 +157,17 @@ class LoopDetector(StoreOwner):
             Doubt.NO_SUPPORT: np.inf if is_supported else _MOST_UNSUPPORTED,
             Doubt.NEVER_LEFT: away,
         }
-        self._overlaps.append(overlaps)
+        if overlaps is not None:
+            self._overlaps.append(overlaps or novelty < _NOVELTY_OF_A_STOP)
         self._matched.append(seen.place_ids[seen.alone >= _LEAST_TO_AGREE].tolist())
         doubt = min(evidence, key=evidence.__getitem__)
         if seen.doubt[best] >= Doubt.UNMEASURED:
             doubt = Doubt(seen.doubt[best])
         return Ranked(*(np.array([[x]]) for x in (start, score, min(evidence.values()), doubt)))
 
-    def _compare_with_walk(self, query: Features, start: int, score: float) -> tuple[float, bool]:
+    def _compare_with_walk(
+        self, query: Features, start: int, score: float
+    ) -> tuple[float, bool | None]:
         """The evidence of having been elsewhere since `start`, and whether the last frame overlaps.
 
         A camera that stands, or drives down a straight road, sees the same view but closes no loop.
@@ -171,9 +176,9 @@ class LoopDetector(StoreOwner):
         marks = np.linspace(self._progress[start], self._progress[-1], _FRAMES_BETWEEN + 1)[1:-1]
         between = [bisect.bisect_left(self._progress, mark) for mark in marks]
         scores = self._index.scores_of(query, np.unique([*between, len(self) - 1]))
-        if score <= 0 or not (scores > 0).any():  # A blank frame shows neither.
-            return 0, False
         by_chance = float(self._index.chance(len(self)).lead)
+        if score <= 0 or not (scores > 0).any() or math.isinf(by_chance):
+            return 0, None  # Neither can be told.
         elsewhere = np.quantile(scores[scores > 0], 0.25)
         away = evidence_for(math.log(score / elsewhere), by_chance)
-        return away, scores[-1] > elsewhere * math.exp(by_chance)
+        return away, scores[-1] > elsewhere * math.exp(by_chance) if scores[-1] > 0 else None

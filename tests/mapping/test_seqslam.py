@@ -73,3 +73,10 @@ def test_an_image_alone_finds_itself(route, empty, tmp_path):
         "a/10.png",
         "a/49.png",
     ]
+
+
+def test_a_map_too_short_to_hold_a_rival_accepts_nothing(route, empty, tmp_path):
+    empty.add(save(tmp_path / "a", route[0, :3]))
+    (match,) = empty.localize(route[0, 1])
+    assert (match.place, match.accepted) == ("a/1.png", False)
+    assert "too few" in match.refusal
