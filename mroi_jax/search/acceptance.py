@@ -24,7 +24,7 @@ from mroi_jax.search.rivals import (
 from mroi_jax.search.shortlist import Shortlist
 
 _FEWEST_RIVALS = 6
-_CAUTION = 1.9  # Times the spread of the rivals, for a place that has no close neighbours.
+_CAUTION = 2.1  # Times the spread of the rivals, for a place that has no close neighbours.
 _SAME_PICTURE = 0.999  # Whole layers give two fields of noise 0.99.
 _MOST_FOR_FEATURELESS = 1.0  # Evidence, so that such a frame does not draw a sequence away.
 _LEAD_TO_ORDER_BY = 0.5  # A sequence needs some scale, even where nothing can be accepted.

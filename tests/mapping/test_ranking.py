@@ -58,7 +58,7 @@ def test_ranking_follows_the_recipe(repeats):
     spread = twins.mean_of_part(rivals, 0.4, 0.6) - twins.mean_of_part(rivals, 0.85, 1)
     isolation = twins.isolation(query.global_code[0], places.global_code[ids], scores.argmax())
     leads = np.log(scores[best]) - twins.mean_of_part(rivals, 0.3, 0.5)
-    expected = list(map(twins.confidence, 2 + 3.8 * (leads / (1 + 1.9 * isolation * spread) - 1)))
+    expected = list(map(twins.confidence, 2 + 3.8 * (leads / (1 + 2.1 * isolation * spread) - 1)))
     np.testing.assert_allclose(ranking.confidence[0], expected, atol=1e-3)
 
 
