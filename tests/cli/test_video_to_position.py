@@ -105,11 +105,12 @@ def test_utm_names_give_positions_but_no_order(mroi, street, tmp_path):
 
 
 def test_loops_writes_a_row_for_each_frame_that_has_a_past(mroi, day_copy):
-    shutil.copy(day_copy / "2.jpg", day_copy / "12.jpg")
+    for number in (2, 3):
+        shutil.copy(day_copy / f"{number}.jpg", day_copy / f"1{number}.jpg")
     status, output, _ = mroi("loops", day_copy, "--exclude_recent", 4)
-    assert (status, len(rows(output))) == (0, 8)
+    assert (status, len(rows(output))) == (0, 9)
     loops = [(row["query"], row["place"]) for row in rows(output) if row["accepted"] == "true"]
-    assert loops == [("day/12.jpg", "day/2.jpg")]
+    assert loops == [("day/13.jpg", "day/3.jpg")]
 
 
 @pytest.mark.usefixtures("walks")
