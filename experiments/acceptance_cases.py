@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import mroi_jax as mroi
-from experiments.common import LONDON_METRES, metres_between
+from experiments.common import GARDENS_PAIRS, LONDON_METRES, metres_between
 from experiments.overlays import OVERLAYS
 from experiments.traverses import DENSE_FRAMES, DENSE_VIEWS, Traverses, frames_of
 from mroi_jax.extraction.batching import joined
@@ -44,13 +44,8 @@ def all_new(name: str, places: mroi.Features, queries: mroi.Features) -> Case:
 
 
 def gardens(codes: Traverses) -> Iterator[Case]:
-    for mapped, seen in (
-        ("day_right", "day_left"),
-        ("day_right", "night_right"),
-        ("day_left", "night_right"),
-        ("day_right", "day_right"),
-        ("night_right", "night_right"),
-    ):
+    same_light = [(name, name) for name in ("day_right", "night_right")]
+    for mapped, seen in (*GARDENS_PAIRS, *same_light):
         yield from _halves(mapped, seen, codes)
 
 

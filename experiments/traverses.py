@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import operator
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from mroi_jax.extraction.batching import joined
 from mroi_jax.frames.images import resize_array
 from mroi_jax.search.chance import chance_in_map
 from mroi_jax.sources.listing import list_frames
+from mroi_jax.training.head_inputs import in_steps
 
 _NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many of them.")
 _NORDLAND_START = flags.DEFINE_integer("nordland_start", 0, "The first of Nordland's frames.")
@@ -63,9 +63,8 @@ class Traverses:
             frames = common.read_frames(frames_of("day_right")[:DENSE_FRAMES], _SIZE_TO_ALTER)
             return joined([self.of_frames(_walking_on(frame)) for frame in frames])
         traverse, _, overlay = name.partition("+")
-        if (
-            overlay
-        ):  # On every second frame, and for day_right, which is the map, on its first half.
+        if overlay:
+            # On every second frame, and for day_right, which is the map, on its first half.
             files = frames_of(traverse)[: 100 if traverse == "day_right" else None : 2]
             frames = common.read_frames(files, _SIZE_TO_ALTER)
             return self.of_frames(list(map(OVERLAYS[overlay], frames)))
@@ -78,8 +77,9 @@ def frames_of(name: str) -> list[mroi.Frame]:
     if name == "london queries":
         return london("query")[:: _LONDON_STEP.value]
     if name == "london's west":
-        east = np.array([getattr(frame.position, "easting", np.nan) for frame in london("ref")])
-        return list(itertools.compress(london("ref"), east < np.median(east)))
+        frames = london("ref")
+        east = np.array([getattr(frame.position, "easting", np.nan) for frame in frames])
+        return list(itertools.compress(frames, east < np.median(east)))
     if name.startswith("inputs/"):
         return list_frames(data.parent / name)
     files = list_frames(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
@@ -110,10 +110,8 @@ def padded_map(recipe: mroi.Recipe, places: mroi.Features) -> mroi.DeviceMap:
 
 def in_calls(function: Callable[[Any], Any], rows: Any, length: int = _QUERIES_A_CALL) -> Any:
     """Calls `function` on a pytree's rows, in batches of one length, and joins the results."""
-    count = len(jax.tree.leaves(rows)[0])
-    batches = (np.arange(count + -count % length) % count).reshape(-1, length)
-    parts = [function(jax.tree.map(operator.itemgetter(batch), rows)) for batch in batches]
-    return jax.tree.map(lambda field: field[:count], joined(parts))
+    indices = np.arange(len(jax.tree.leaves(rows)[0]))
+    return in_steps(lambda some: function(jax.tree.map(lambda x: x[some], rows)), indices, length)
 
 
 def best_places(recipe: mroi.Recipe, places: mroi.Features, queries: mroi.Features) -> mroi.Ranking:

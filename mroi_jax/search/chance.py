@@ -81,15 +81,20 @@ def chance_in_map(recipe: Recipe, count: int, read: Callable[[np.ndarray], Featu
     if count < FEWEST_PLACES or method.ranks_sequences:
         return UNKNOWN
     length = _SAMPLE_WITH_CODES if method.shortlist else _SAMPLE_WITHOUT
-    sampled = _spread_over(count, length)
-    probes = _spread_over(min(count, length), _PROBES)
+    sampled = _padded_spread(count, length)
+    probes = _padded_spread(min(count, length), _PROBES)
     neighbours = np.int32(min(NEIGHBOURS, count // 4))
     lead = _rare_lead(method, read(sampled), sampled, probes, neighbours)
     return UNKNOWN._replace(lead=lead)
 
 
-def _spread_over(count: int, length: int) -> np.ndarray:
-    chosen = np.linspace(0, count - 1, min(count, length)).round().astype(np.int32)
+def spread_over(count: int, most: int) -> np.ndarray:
+    """Evenly spaced ids below `count`: all of them, or else `most`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int32)
+
+
+def _padded_spread(count: int, length: int) -> np.ndarray:
+    chosen = spread_over(count, length)
     return np.pad(chosen, (0, length - len(chosen)), constant_values=NO_PLACE)
 
 

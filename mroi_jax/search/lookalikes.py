@@ -7,7 +7,7 @@ import numpy as np
 
 from mroi_jax.frames.coordinates import to_metres
 from mroi_jax.mapfile.store import Label
-from mroi_jax.search.chance import NEIGHBOURS
+from mroi_jax.search.chance import NEIGHBOURS, spread_over
 from mroi_jax.search.index import Index
 
 MOST_ASKED = 200
@@ -29,8 +29,7 @@ def find_lookalikes(index: Index) -> list[Lookalike]:
     """
 
     def find() -> list[Lookalike]:
-        count = len(index.route())
-        asked = np.linspace(0, count - 1, min(count, MOST_ASKED)).round().astype(int).tolist()
+        asked = spread_over(len(index.route()), MOST_ASKED).tolist()
         found = (next(_matches_elsewhere(index, place_id), None) for place_id in asked)
         return sorted(filter(None, found), key=lambda lookalike: -lookalike.score)
 

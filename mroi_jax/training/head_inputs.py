@@ -130,12 +130,14 @@ class HeadInputs:
         return ids[np.arange(len(ids)), scores.argmax(axis=1)]
 
 
-def in_steps(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> Any:
+def in_steps(
+    function: Callable[[np.ndarray], Any], rows: np.ndarray, length: int = _IMAGES_A_CALL
+) -> Any:
     """Calls `function` on the rows in parts of one length, and joins its results on the host."""
 
     def parts() -> Iterator[np.ndarray]:
-        for start in range(0, len(rows), _IMAGES_A_CALL):
-            yield rows[np.arange(start, start + _IMAGES_A_CALL).clip(max=len(rows) - 1)]
+        for start in range(0, len(rows), length):
+            yield rows[np.arange(start, start + length).clip(max=len(rows) - 1)]
 
     results = joined([jax.device_get(function(part)) for part in parts()])
     return jax.tree.map(lambda field: field[: len(rows)], results)

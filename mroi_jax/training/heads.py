@@ -24,6 +24,7 @@ from mroi_jax.methods.weighted_cells import (
     weighted_moments,
 )
 from mroi_jax.pretrained.heads import ARRAYS, BIAS_GRID
+from mroi_jax.search.chance import spread_over
 from mroi_jax.training.examples import Examples
 from mroi_jax.training.head_inputs import HeadInputs, in_steps
 
@@ -224,7 +225,7 @@ def _mean_cell(inputs: HeadInputs, is_trained: np.ndarray) -> np.ndarray:
 
 
 def _at_most(rows: np.ndarray, count: int) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int)]
+    return rows[spread_over(len(rows), count)]
 
 
 @jax.jit
