@@ -5,12 +5,13 @@ import shlex
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, say
+from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.training.adapting import RADIUS, adapt_extractor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", metavar="OUT", help="the folder to write, for --weights")
-    shared.add_sources(parser)
+    add_sources(parser)
     shared.add_recipe(parser)
     shared.add_weights(parser)
     parser.add_argument(
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         overwrite=arguments.overwrite,
         on_unreadable=left_out,
         progress=True,
-        **shared.source_options(arguments),
+        **source_options(arguments),
     )
     print(
         f"Recall@1 on {result.queries:,} held-out queries: "

@@ -7,6 +7,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, count_lines, counted, say
+from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.mapfile.database import looks_like_map
 from mroi_jax.mapfile.places import Added
@@ -15,7 +16,7 @@ from mroi_jax.mapfile.store import Store
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
-    shared.add_sources(parser)
+    add_sources(parser)
     shared.add_moved_weights(parser)
     parser.add_argument("--prefix", metavar="NAME", default="", help="start each name with NAME/")
     devices.add_processes(parser)
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
             prefix=arguments.prefix,
             on_unreadable=left_out,
             progress=True,
-            **shared.source_options(arguments),
+            **source_options(arguments),
         )
     report_added(arguments.map, result)
     return left_out.exit_status

@@ -12,6 +12,7 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
+from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.loading import choose_recipe
 from mroi_jax.extraction.recipes import SceneSearch
@@ -24,7 +25,7 @@ _LONG_BUILD = 100  # Places.
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
-    shared.add_sources(parser)
+    add_sources(parser)
     shared.add_extractor(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing map")
     parser.add_argument("--layers", metavar="L,...", type=_layers, help="such as block9,block12")
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         on_unreadable=left_out,
         on_estimate=functools.partial(_say_size, arguments.map),
         progress=True,
-        **shared.source_options(arguments),
+        **source_options(arguments),
     )
     report_added(arguments.map, result)
     return left_out.exit_status

@@ -8,6 +8,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.report import add_report, requested_report
+from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.evaluation.judging import evaluate
 from mroi_jax.evaluation.summary import to_json, to_text
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
@@ -15,7 +16,7 @@ from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
-    shared.add_sources(parser, count=1)
+    add_sources(parser, count=1)
     shared.add_moved_weights(parser)
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument(

@@ -5,13 +5,14 @@ import argparse
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
+from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.sequences.loops import EXCLUDE_RECENT, LoopDetector
 from mroi_jax.sources.listing import list_frames
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_sources(parser, count=1)
+    add_sources(parser, count=1)
     shared.add_extractor(parser)
     parser.add_argument(
         "--exclude_recent",
@@ -26,9 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    frames = list_frames(
-        arguments.sources, options=SourceOptions(**shared.source_options(arguments))
-    )
+    frames = list_frames(arguments.sources, options=SourceOptions(**source_options(arguments)))
     with LoopDetector(
         shared.extractor(arguments),
         exclude_recent=arguments.exclude_recent,

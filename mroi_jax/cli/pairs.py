@@ -10,6 +10,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say
 from mroi_jax.cli.output import opened, shows_progress
+from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
@@ -28,7 +29,7 @@ _VIDEO_NEIGHBOURS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "If the first SOURCE is a map, the others are paired with its places."
-    shared.add_sources(parser)
+    add_sources(parser)
     shared.add_extractor(parser)
     shared.add_scene_weights(parser)
     parser.add_argument(
@@ -53,9 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise MroiError(
             "--recipe, --bing_model and --neighbours suit sources paired with each other, not a map"
         )
-    options = dataclasses.replace(
-        SourceOptions(**shared.source_options(arguments)), read_exif=False
-    )
+    options = dataclasses.replace(SourceOptions(**source_options(arguments)), read_exif=False)
     frames = list_frames(sources[bool(map_path) :], options=options)
     progress = shows_progress(arguments.output)
     with contextlib.ExitStack() as stack:

@@ -8,12 +8,13 @@ from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
+from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.errors import MroiError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
-    shared.add_sources(parser)
+    add_sources(parser)
     shared.add_moved_weights(parser)
     parser.add_argument(
         "--top_k", metavar="K", type=shared.positive, default=1, help="places to list for a query"

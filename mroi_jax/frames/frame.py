@@ -26,6 +26,8 @@ class Frame:
         pixels: RGB or grey uint8, a PIL image, the path of an image file, or a `PixelReader`.
         time: When it was taken: ISO 8601 text, a `datetime`, or seconds as in a ROS stamp.
         position: Where it was taken.
+        heading: Which way the camera looked, in degrees clockwise from north, or from local +y.
+        placed_by: Where the position came from, in a few words: "EXIF", or the name of a track.
         number: Its number in its traverse. An image that was named alone has none, and nor has
             one with an @utm@ name. Frames from a caller are numbered as they come.
         seconds: The time into its video, or its stamp in a KITTI or TUM sequence.
@@ -37,6 +39,8 @@ class Frame:
     time: Time | None = None
     position: Position | None = None
     _: dataclasses.KW_ONLY
+    heading: float | None = None
+    placed_by: str | None = None
     number: int | None = None
     seconds: float | None = None
     folder: Path | None = None
@@ -63,6 +67,12 @@ class Frame:
         if isinstance(self.pixels, str | os.PathLike):
             return FileReader(self.path or Path(self.pixels))
         return ArrayReader(self.pixels)
+
+    def placed(self, position: Position | None, heading: float | None, by: str) -> "Frame":
+        """This frame with a new position, or with none, in place of all that it had."""
+        if position is None:
+            return dataclasses.replace(self, position=None, heading=None, placed_by=None)
+        return dataclasses.replace(self, position=position, heading=heading, placed_by=by)
 
     def digest(self) -> bytes:
         """The SHA-256 by which a map knows this image."""

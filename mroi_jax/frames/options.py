@@ -17,6 +17,10 @@ class SourceOptions:
         clock_offset: Seconds to add to the camera's clock to get the track's.
         start_time: When the first frame was taken, in place of what the files say.
         time_zone: The zone of times that carry none, such as "+02:00" or "Europe/Berlin".
+        max_gap: The longest pause between two fixes, in seconds, across which a track is followed.
+        capture_rate: How many frames a time-lapse video took each second.
+        topic: Which of a bag's image topics to read.
+        position_topic: Which of a bag's topics gives the positions.
         read_exif: False lists images without opening them, unless another option needs EXIF.
         first_frame: Drops the frames with a lower number.
         last_frame: Drops the frames with a higher number.
@@ -30,6 +34,10 @@ class SourceOptions:
     clock_offset: float = 0.0
     start_time: str | datetime.datetime | None = None
     time_zone: str | None = None
+    max_gap: float | None = None
+    capture_rate: float | None = None
+    topic: str | None = None
+    position_topic: str | None = None
     read_exif: bool = True
     first_frame: int | None = None
     last_frame: int | None = None
@@ -39,14 +47,13 @@ class SourceOptions:
     sample: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("every_nth", "every_seconds", "every_metres", "sample"):
+        thinning = ("every_nth", "every_seconds", "every_metres", "sample")
+        for name in ("max_gap", "capture_rate", *thinning):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise MroiError(f"--{name} is {value}; give a number above 0")
         if not math.isfinite(self.clock_offset):
             raise MroiError(f"--clock_offset is {self.clock_offset}; give a number of seconds")
-        if self.clock_offset and self.positions is None:
-            raise MroiError("--clock_offset shifts the frames along a track; add --positions")
 
     @property
     def needs_exif(self) -> bool:

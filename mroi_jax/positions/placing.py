@@ -1,14 +1,14 @@
 """Gives listed frames their times and positions, from wherever the options say."""
 
-import dataclasses
 from pathlib import Path
 
+from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import common_system
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.clocks import with_times
-from mroi_jax.positions.position_tables import positions_from_table
-from mroi_jax.positions.tracks import positions_on_track
+from mroi_jax.positions.position_tables import place_by_table
+from mroi_jax.positions.tracks import place_on_track
 
 
 def place_frames(frames: list[Frame], options: SourceOptions) -> list[Frame]:
@@ -19,12 +19,10 @@ def place_frames(frames: list[Frame], options: SourceOptions) -> list[Frame]:
         if path.suffix.lower() in (".gpx", ".xml"):
             from mroi_jax.positions.gpx import read_gpx  # Spares other sources the XML parser.
 
-            positions = positions_on_track(read_gpx(path), frames, options.clock_offset)
+            frames = place_on_track(read_gpx(path), frames, options)
         else:
-            positions = positions_from_table(path, frames, options)
-        frames = [
-            dataclasses.replace(frame, position=position)
-            for frame, position in zip(frames, positions, strict=True)
-        ]
+            frames = place_by_table(path, frames, options)
+    elif options.clock_offset:
+        raise MroiError("--clock_offset shifts the frames along a track; add --positions")
     common_system(frame.position for frame in frames)
     return frames

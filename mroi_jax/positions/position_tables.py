@@ -12,7 +12,7 @@ from mroi_jax.frames.names import NameMatcher
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.times import in_zone, parse_time, parse_zone, stamp_seconds, unix_seconds
 from mroi_jax.positions.tables import Table, read_table
-from mroi_jax.positions.tracks import Fix, Track, positions_on_track
+from mroi_jax.positions.tracks import Fix, Track, place_on_track
 
 _SPELLINGS = {
     "name": [
@@ -48,24 +48,28 @@ _ROUNDED_SECONDS = 20  # Divides both a minute and the last digit of 1.71629E+09
 _Positions = list[Position | None]
 
 
-def positions_from_table(path: Path, frames: Sequence[Frame], options: SourceOptions) -> _Positions:
-    """The position of each frame, or None where the table does not cover it."""
+def place_by_table(path: Path, frames: Sequence[Frame], options: SourceOptions) -> list[Frame]:
+    """The frames with their positions, or without where the table does not cover them."""
     table = read_table(path, _SPELLINGS)
     if not table.columns:
         table = dataclasses.replace(table, columns=_HEADERLESS.get(table.width, {}))
     positions = _positions(table)
     filled = {column for column in table.columns if any(table.texts(column))}
     if filled & {"time", "date"} and not filled & {"name", "frame"}:
-        return positions_on_track(_track(table, positions, options), frames, options.clock_offset)
+        return place_on_track(_track(table, positions, options), frames, options)
     if options.clock_offset:
         raise MroiError(f"the positions in {path} do not go by time; leave out --clock_offset")
     if "name" in filled:
-        return _by_name(table, positions, frames)
-    require_one_route(frames, f"{path}, which names no images,")
-    if "frame" in filled:
+        paired = _by_name(table, positions, frames)
+    else:
+        require_one_route(frames, f"{path}, which names no images,")
         numbers = [frame.number for frame in frames]
-        return _by_key(table, "frame", table.numbers("frame"), positions, numbers)
-    return _by_line(table, positions, frames)
+        paired = (
+            _by_key(table, "frame", table.numbers("frame"), positions, numbers)
+            if "frame" in filled
+            else _by_line(table, positions, frames)
+        )
+    return [frame.placed(at, None, path.name) for frame, at in zip(frames, paired, strict=True)]
 
 
 def _positions(table: Table) -> _Positions:

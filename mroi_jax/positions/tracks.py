@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Geographic, Local, Position, Utm
 from mroi_jax.frames.frame import Frame, require_one_route
+from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.times import FIRST_UNIX_STAMP, parse_time, stamp_time, unix_seconds
 from mroi_jax.positions.clocks import with_listed_stamps
 
@@ -21,6 +22,7 @@ class Fix(NamedTuple):
 
     seconds: float
     position: Position
+    heading: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,17 +40,15 @@ class Track:
     has_zone: bool = True
 
 
-def positions_on_track(
-    track: Track, frames: Sequence[Frame], clock_offset: float
-) -> list[Position | None]:
-    """The position of each frame, or None where the track does not cover it."""
+def place_on_track(track: Track, frames: Sequence[Frame], options: SourceOptions) -> list[Frame]:
+    """The frames with their positions, or without where the track does not cover them."""
     segments = [sorted(segment, key=_seconds) for segment in track.segments if segment]
     if not segments:
         raise MroiError(f"{track.path} has no positions with a time; export it as a timed track")
     start = min(segment[0].seconds for segment in segments)
     end = max(segment[-1].seconds for segment in segments)
     timeline = _timeline(track, with_listed_stamps(frames), is_dated=start >= FIRST_UNIX_STAMP)
-    moments = [seconds + clock_offset for seconds, _ in timeline]
+    moments = [seconds + options.clock_offset for seconds, _ in timeline]
     nearest: dict[int, tuple[float, Position]] = {}
     for segment in segments:
         first, last = segment[0].seconds, segment[-1].seconds
@@ -64,7 +64,10 @@ def positions_on_track(
             f"({_span(moments[0], moments[-1])}); check that they belong together, and the clocks: "
             f"--clock_offset={round(start - timeline[0][0], 3):.15g} would start both at once"
         )
-    return [nearest[index][1] if index in nearest else None for index in range(len(frames))]
+    return [
+        frame.placed(nearest[index][1] if index in nearest else None, None, track.path.name)
+        for index, frame in enumerate(frames)
+    ]
 
 
 def _seconds(fix: Fix) -> float:
