@@ -15,9 +15,14 @@ from mroi_jax.frames.images import read_tags
 from mroi_jax.frames.names import IMAGE_SUFFIXES, joined_name, natural_key, utm_position
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.clocks import with_stamp
+from mroi_jax.sources.depth import depth_images
 
 # Hidden by Windows, Linux and Synology's drives, though their names start with no dot.
 _SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
+_UNREAD_SUFFIXES = frozenset(
+    {".mpo", ".jxl", ".jp2", ".exr", ".hdr", ".pfm", ".pnm", ".pbm", ".tga", ".psd", ".insp"}
+    | {".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".gpr"}
+)
 # Seconds with a fraction, or a count from 1970 in seconds or a thousandth part of them.
 _STAMP_NAME = re.compile(r"([0-9]{1,10}\.[0-9]+|1[0-9]{9}(?:[0-9]{3}){0,3})\.\w+")
 
@@ -28,12 +33,26 @@ def list_image(path: Path, name: str, options: SourceOptions) -> list[Frame]:
 
 
 def list_folder(folder: Path, files: list[Path], name: str, options: SourceOptions) -> list[Frame]:
-    """The images among a folder's files."""
-    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    """The images among a folder's files, but for those that are `passed_over`."""
+    images = _images(files)
+    if depth := set(depth_images(folder, images, name)):
+        images = [image for image in images if image not in depth]
     return [
         _frame(image, joined_name(name, image.name), number, folder, options)
         for image, number in zip(images, _numbers(images), strict=True)
     ]
+
+
+def passed_over(folder: Path, files: list[Path], name: str) -> dict[str, list[Path]]:
+    """The pictures that `list_folder` leaves out, by what they are: "depth images", ".MPO files".
+
+    Each key reads well after a count, and no list is empty.
+    """
+    kinds = {"depth images": depth_images(folder, _images(files), name)}
+    for path in files:
+        if path.suffix.lower() in _UNREAD_SUFFIXES:
+            kinds.setdefault(f"{path.suffix.upper()} files", []).append(path)
+    return {kind: paths for kind, paths in kinds.items() if paths}
 
 
 def walk(root: Path) -> list[tuple[Path, list[Path]]]:
@@ -58,6 +77,10 @@ def walk(root: Path) -> list[tuple[Path, list[Path]]]:
                 files.append(folder / entry.name)
         found.append((folder, files))
     return sorted(found, key=lambda pair: [natural_key(part) for part in pair[0].parts])
+
+
+def _images(files: list[Path]) -> list[Path]:
+    return [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def _frame(
