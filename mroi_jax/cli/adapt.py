@@ -5,6 +5,7 @@ import shlex
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, say
+from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.training.adapting import RADIUS, adapt_extractor
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     result = adapt_extractor(
         arguments.out,
-        arguments.sources,
+        found_sources(arguments),
         arguments.recipe,
         weights=arguments.weights,
         radius=arguments.radius,

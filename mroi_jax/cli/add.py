@@ -7,6 +7,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, count_lines, counted, say
+from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.mapfile.database import looks_like_map
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with shared.open_map(arguments) as places:
         result = places.add(
-            arguments.sources,
+            found_sources(arguments),
             prefix=arguments.prefix,
             on_unreadable=left_out,
             progress=True,

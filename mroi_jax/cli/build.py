@@ -12,6 +12,7 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
+from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.source_flags import add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.loading import choose_recipe
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     recipe = choose_recipe(arguments.recipe, arguments.weights, **changed)
     result = build_map(
         arguments.map,
-        arguments.sources,
+        found_sources(arguments),
         recipe,
         weights=arguments.weights,
         bing_model=arguments.bing_model,

@@ -2,19 +2,18 @@
 
 import argparse
 import contextlib
-import dataclasses
 import functools
 import os
 from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say
+from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.output import opened, shows_progress
-from mroi_jax.cli.source_flags import add_sources, source_options
+from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
-from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.database import looks_like_map
 from mroi_jax.mapfile.finding import find_frames
 from mroi_jax.mapfile.folders import image_path
@@ -22,7 +21,6 @@ from mroi_jax.mapfile.places import Place
 from mroi_jax.place_map import PlaceMap
 from mroi_jax.results.pair_lists import check_pair_names, write_frames, write_pairs
 from mroi_jax.results.pairing import image_pairs, neighbours_in_time
-from mroi_jax.sources.listing import list_frames
 
 _VIDEO_NEIGHBOURS = 5
 
@@ -54,8 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise MroiError(
             "--recipe, --bing_model and --neighbours suit sources paired with each other, not a map"
         )
-    options = dataclasses.replace(SourceOptions(**source_options(arguments)), read_exif=False)
-    frames = list_frames(sources[bool(map_path) :], options=options)
+    frames = found_sources(arguments, sources[bool(map_path) :], read_exif=False).frames
     progress = shows_progress(arguments.output)
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(opened(arguments.output))

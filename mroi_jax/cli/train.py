@@ -4,6 +4,9 @@ import argparse
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted
+from mroi_jax.cli.found import say_found
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.sources.listing import Listing
 from mroi_jax.training.scenes import train_scene_classifier
 
 
@@ -18,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
+    say_found(Listing.of([arguments.folder], SourceOptions(read_exif=False)))
     trained = train_scene_classifier(
         arguments.classifier,
         arguments.folder,

@@ -20,7 +20,9 @@ from mroi_jax.sources.thinning import thin
 from mroi_jax.sources.videos import list_video
 
 Source = str | os.PathLike[str]
-Sources = Source | Frame | Iterable[Source] | Iterable[Frame]
+PassedOver = dict[
+    Path, str
+]  # Files that give no frames, each with its kind, such as "depth image".
 
 # For each kind of file that holds many frames: what lists them, given its path and its name.
 RECORDINGS: dict[str, Callable[[Path, str, SourceOptions], list[Frame]]] = dict.fromkeys(
@@ -28,6 +30,37 @@ RECORDINGS: dict[str, Callable[[Path, str, SourceOptions], list[Frame]]] = dict.
 )
 
 _PLAIN = SourceOptions()
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """Sources that have been listed. It can stand for them anywhere, and spares a second listing.
+
+    Attributes:
+        listed: Every frame, as its source gave it.
+        frames: Those that are left once they have been placed and thinned by `options`.
+    """
+
+    options: SourceOptions
+    listed: list[Frame]
+    frames: list[Frame]
+    passed_over: PassedOver
+
+    @classmethod
+    def of(cls, items: Iterable[Source | Frame], options: SourceOptions) -> "Listing":
+        listed: list[Frame] = []
+        passed_over: PassedOver = {}
+        intake = Intake()
+        for item in _items(items):
+            is_path = isinstance(item, str | os.PathLike)
+            listed += _list_path(item, options, passed_over) if is_path else [intake(item)]
+        return cls(options, listed, _placed_and_thinned(listed, options), passed_over)
+
+    def frames_for(self, options: SourceOptions) -> list[Frame]:
+        return self.frames if options == self.options else _placed_and_thinned(self.listed, options)
+
+
+Sources = Source | Frame | Iterable[Source] | Iterable[Frame] | Listing
 
 
 def list_frames(
@@ -48,24 +81,21 @@ def open_sources(
     sources: Sources, prefix: str, options: SourceOptions, size: Target
 ) -> list[Frame] | Iterator[Frame]:
     """A list of the frames, or an iterator if they are a stream that can be used as it comes."""
-    items, intake = _items(sources), Intake()
-    if isinstance(items, list):
-        frames = [
-            frame
-            for item in items
-            for frame in (
-                _list_path(item, options) if isinstance(item, str | os.PathLike) else [intake(item)]
-            )
-        ]
+    if isinstance(sources, Listing):
+        frames = sources.frames_for(options)
+    elif isinstance(items := _items(sources), list):
+        frames = Listing.of(items, options).frames
     elif options.needs_all_frames:
-        frames = spooled(map(intake, items), size)
+        frames = _placed_and_thinned(spooled(map(Intake(), items), size), options)
     else:
-        return _prefixed(prefix, map(intake, items))
-    return list(_prefixed(prefix, thin(place_frames(frames, options), options)))
+        return _prefixed(prefix, map(Intake(), items))
+    return list(_prefixed(prefix, frames))
 
 
-def reusable(sources: Sources, size: Target) -> list[Any]:
+def reusable(sources: Sources, size: Target) -> Sources:
     """The sources in a form that can be listed more than once."""
+    if isinstance(sources, Listing):
+        return sources
     items = _items(sources)
     return items if isinstance(items, list) else spooled(map(Intake(), items), size)
 
@@ -89,13 +119,17 @@ def _items(sources: Any) -> list[Any] | Iterator[Any]:
     return [*first, *items] if is_listed else itertools.chain(first, items)
 
 
+def _placed_and_thinned(frames: list[Frame], options: SourceOptions) -> list[Frame]:
+    return thin(place_frames(frames, options), options)
+
+
 def _prefixed(prefix: str, frames: Iterable[Frame]) -> Iterator[Frame]:
     if not prefix:
         return iter(frames)
     return (dataclasses.replace(x, name=joined_name(prefix, x.name)) for x in frames)
 
 
-def _list_path(source: Source, options: SourceOptions) -> list[Frame]:
+def _list_path(source: Source, options: SourceOptions, passed_over: PassedOver) -> list[Frame]:
     """A folder stands for its recordings only if it holds no images at any depth.
 
     Phones keep a short clip beside each live photo, and those are no traverses.
@@ -108,13 +142,17 @@ def _list_path(source: Source, options: SourceOptions) -> list[Frame]:
         list_file = RECORDINGS.get(path.suffix.lower(), list_image)
         return list_file(path, joined_name(path.name), options)
     folders = [(x, files, x.relative_to(path.parent).as_posix()) for x, files in walk(path)]
-    frames = [frame for folder in folders for frame in list_folder(*folder, options)] or [
-        frame
+    recordings = {
+        file: joined_name(name, file.name)
         for _, files, name in folders
         for file in files
-        if (list_recording := RECORDINGS.get(file.suffix.lower()))
-        for frame in list_recording(file, joined_name(name, file.name), options)
-    ]
+        if file.suffix.lower() in RECORDINGS
+    }
+    if frames := [frame for folder in folders for frame in list_folder(*folder, options)]:
+        passed_over |= dict.fromkeys(recordings, "video")
+    else:
+        for file, name in recordings.items():
+            frames += RECORDINGS[file.suffix.lower()](file, name, options)
     if not frames:
         raise MroiError(
             f"{source} holds no images or videos; name a folder of {FORMAT_NAMES} files, or a video"

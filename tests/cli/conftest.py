@@ -2,6 +2,9 @@ import pytest
 
 from mroi_jax.cli import main
 
+# test_found.py checks the opening lines, and test_process.py the closing one.
+ROUTINE_LINES = ("Found ", "Positions: ", "Route: ", "Passed over: ", "In the map: ", "Ran on ")
+
 
 @pytest.fixture
 def mroi(capsys, tmp_path, monkeypatch):
@@ -14,7 +17,6 @@ def mroi(capsys, tmp_path, monkeypatch):
         except SystemExit as exit:
             status = exit.code
         output, messages = capsys.readouterr()
-        # test_process.py checks the closing line, which names the device.
-        return status, output, [x for x in messages.splitlines() if not x.startswith("Ran on ")]
+        return status, output, [x for x in messages.splitlines() if not x.startswith(ROUTINE_LINES)]
 
     return run
