@@ -14,7 +14,7 @@ from mroi_jax.frames.images import Target
 from mroi_jax.frames.names import VIDEO_SUFFIXES, joined_name
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.placing import place_frames
-from mroi_jax.sources.folders import list_folder, list_image, walk
+from mroi_jax.sources.folders import list_folder, list_image, passed_over, walk
 from mroi_jax.sources.streams import Intake, in_groups, spooled
 from mroi_jax.sources.thinning import thin
 from mroi_jax.sources.videos import list_video
@@ -49,12 +49,12 @@ class Listing:
     @classmethod
     def of(cls, items: Iterable[Source | Frame], options: SourceOptions) -> "Listing":
         listed: list[Frame] = []
-        passed_over: PassedOver = {}
+        left_out: PassedOver = {}
         intake = Intake()
         for item in _items(items):
             is_path = isinstance(item, str | os.PathLike)
-            listed += _list_path(item, options, passed_over) if is_path else [intake(item)]
-        return cls(options, listed, _placed_and_thinned(listed, options), passed_over)
+            listed += _list_path(item, options, left_out) if is_path else [intake(item)]
+        return cls(options, listed, _placed_and_thinned(listed, options), left_out)
 
     def frames_for(self, options: SourceOptions) -> list[Frame]:
         return self.frames if options == self.options else _placed_and_thinned(self.listed, options)
@@ -129,7 +129,7 @@ def _prefixed(prefix: str, frames: Iterable[Frame]) -> Iterator[Frame]:
     return (dataclasses.replace(x, name=joined_name(prefix, x.name)) for x in frames)
 
 
-def _list_path(source: Source, options: SourceOptions, passed_over: PassedOver) -> list[Frame]:
+def _list_path(source: Source, options: SourceOptions, left_out: PassedOver) -> list[Frame]:
     """A folder stands for its recordings only if it holds no images at any depth.
 
     Phones keep a short clip beside each live photo, and those are no traverses.
@@ -142,6 +142,9 @@ def _list_path(source: Source, options: SourceOptions, passed_over: PassedOver) 
         list_file = RECORDINGS.get(path.suffix.lower(), list_image)
         return list_file(path, joined_name(path.name), options)
     folders = [(x, files, x.relative_to(path.parent).as_posix()) for x, files in walk(path)]
+    for folder in folders:
+        for kind, files in passed_over(*folder).items():
+            left_out |= dict.fromkeys(files, kind.removesuffix("s"))
     recordings = {
         file: joined_name(name, file.name)
         for _, files, name in folders
@@ -149,7 +152,7 @@ def _list_path(source: Source, options: SourceOptions, passed_over: PassedOver) 
         if file.suffix.lower() in RECORDINGS
     }
     if frames := [frame for folder in folders for frame in list_folder(*folder, options)]:
-        passed_over |= dict.fromkeys(recordings, "video")
+        left_out |= dict.fromkeys(recordings, "video")
     else:
         for file, name in recordings.items():
             frames += RECORDINGS[file.suffix.lower()](file, name, options)

@@ -53,10 +53,12 @@ def test_the_way_from_one_traverse_to_the_next_is_no_part_of_the_route(found, tm
 
 def test_thinning_and_a_video_beside_photos_are_told(found, tmp_path):
     (tmp_path / "walk" / "0.MOV").touch()
+    (tmp_path / "walk" / "5.mpo").touch()
+    (tmp_path / "walk" / "6.MPO").touch()
     assert found("walk", "--every_nth", "2")[1] == [
         "Found 4 frames, and kept 2.",
         "Positions: none.",
-        "Passed over: 1 video (0.MOV).",
+        "Passed over: 2 .MPO files (5.mpo, ...), 1 video (0.MOV).",
     ]
 
 
