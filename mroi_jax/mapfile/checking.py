@@ -9,6 +9,7 @@ from tqdm import tqdm
 from mroi_jax.mapfile.database import Database
 from mroi_jax.mapfile.entries import read_entries
 from mroi_jax.mapfile.places import place_count
+from mroi_jax.mapfile.points import check_points
 from mroi_jax.mapfile.schema import PLACES_A_CHUNK, Damage
 
 _END = "(SELECT COALESCE(MAX(id) + 1, 0) FROM places)"
@@ -39,6 +40,7 @@ def check_database(opened: Database, *, progress: bool = False) -> None:
     for number in tqdm(chunks, unit=" chunks", disable=None if progress else True, delay=1):
         with opened.transaction() as database:  # One each, so that writers get their turns.
             read_entries(database, opened.header.recipe.method, number)
+            check_points(database, number)
     with opened.transaction() as database:
         (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
         if verdict != "ok":

@@ -18,6 +18,7 @@ from mroi_jax.frames.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from mroi_jax.mapfile import format_1, journal
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import place_count
+from mroi_jax.mapfile.points import refresh_points
 from mroi_jax.mapfile.schema import (
     APPLICATION_ID,
     FORMAT_VERSION,
@@ -129,6 +130,7 @@ class Database:
                 database.execute("UPDATE state SET writing = ?", (journal.next_tokens(tokens),))
                 if format_of(database) == 1:
                     format_1.upgrade(database)
+                    refresh_points(database, range(place_count(database)))
             yield database
 
     def format_version(self) -> int:

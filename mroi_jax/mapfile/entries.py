@@ -7,6 +7,7 @@ import numpy as np
 
 from mroi_jax.mapfile import places
 from mroi_jax.mapfile.places import Place, place_count
+from mroi_jax.mapfile.points import refresh_points
 from mroi_jax.mapfile.schema import (
     PLACES_A_CHUNK,
     WORD,
@@ -140,6 +141,7 @@ def insert_entries(
         database.execute("INSERT INTO landmarks VALUES (?, ?, ?, ?)", landmarks)
         for scene in entry.scenes:
             database.execute("INSERT INTO scenes (place, class) VALUES (?, ?)", (place_id, scene))
+    refresh_points(database, (n for n, x in enumerate(entries, first_id) if x.place.position))
 
 
 def _places_in_chunk(database: Connection, number: int) -> int:

@@ -1,6 +1,7 @@
 """Reads maps of format 1 as they are, and brings one to the present format at its first edit.
 
-Only the header and the traverses differ. The places, landmarks and codes are never touched.
+The header and the traverses differ, and it has no table of points. The places, landmarks and codes
+are never touched.
 """
 
 import dataclasses
@@ -25,7 +26,7 @@ from mroi_jax.methods.whole import WholeLayers
 from mroi_jax.pretrained import scenes
 from mroi_jax.pretrained.bing import Bing
 
-_NEW_TABLES = ("header", "parameters", "traverses", "folders")
+_NEW_TABLES = ("header", "parameters", "traverses", "folders", "points", "moves")
 _BIAS_GRID = (11, 20)
 _BFLOAT16_BITS = 8  # Of its significand.
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,6 +31,8 @@ class Place:
             later. None for an image whose order is no route.
         time: When it was taken, in ISO 8601, if known.
         position: Where it was taken, if known.
+        heading: Which way the camera looked, in degrees clockwise from north, or from local +y.
+            It is kept only with a position.
         source: Its traverse, if it was read from a map.
     """
 
@@ -39,6 +42,7 @@ class Place:
     frame: int | None = None
     time: str | None = None
     position: Position | None = None
+    heading: float | None = None
     source: Traverse | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
@@ -69,8 +73,15 @@ class Added:
         return Added(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
+class Pose(NamedTuple):
+    """What the column `position` holds."""
+
+    position: Position | None = None
+    heading: float | None = None
+
+
 class PlaceRow(NamedTuple):
-    """A row of `places` but for its checksum. The position is JSON."""
+    """A row of `places` but for its checksum. The position is JSON, which holds any heading too."""
 
     id: int
     name: str
@@ -136,8 +147,8 @@ def as_places(
     for place_id, name, digest, traverse_id, frame, time, stored in rows:
         if (traverse := traverses.get(traverse_id)) is None:
             raise Damage(f"place {place_id} is in no traverse")
-        position = parsed_position(stored) if with_positions else None
-        yield Place(name, digest, _folder_of(name, traverse), frame, time, position, traverse)
+        pose = parsed_pose(stored if with_positions else None)
+        yield Place(name, digest, _folder_of(name, traverse), frame, time, *pose, traverse)
 
 
 def digest_of(database: Connection, name: str) -> bytes | None:
@@ -146,11 +157,11 @@ def digest_of(database: Connection, name: str) -> bytes | None:
 
 def any_position(database: Connection) -> Position | None:
     rows = read_rows(database, "position IS NOT NULL LIMIT 1")
-    return next((parsed_position(row.position) for row in rows), None)
+    return next((parsed_pose(row.position).position for row in rows), None)
 
 
 def insert_place(database: Connection, place_id: int, place: Place, traverse_id: int) -> None:
-    position = _stored_position(place.position)
+    position = _stored_pose(Pose(place.position, place.heading))
     row = PlaceRow(
         place_id, place.name, place.digest, traverse_id, place.frame, place.time, position
     )
@@ -158,18 +169,18 @@ def insert_place(database: Connection, place_id: int, place: Place, traverse_id:
     database.execute("UPDATE traverses SET places = places + 1 WHERE id = ?", (traverse_id,))
 
 
-def move_place(database: Connection, name: str, position: Position) -> bool:
-    """Gives the place of that name a position, and tells whether that changed anything."""
+def move_place(database: Connection, name: str, pose: Pose) -> int | None:
+    """Gives the place of that name a pose, and returns its id if that changed anything."""
     for row in list(read_rows(database, "name = ?", name)):
-        if (new := row._replace(position=_stored_position(position))) != row:
+        if (new := row._replace(position=_stored_pose(pose))) != row:
             query = "UPDATE places SET position = ?, checksum = ? WHERE name = ?"
             database.execute(query, (new.position, new.checksum(), name))
-            return True
-    return False
+            return row.id
+    return None
 
 
 def renumber_place(database: Connection, old_id: int, new_id: int) -> None:
-    """Gives a place an id that is free. Its global code is the caller's to move."""
+    """Gives a place an id that is free. Its global code and point are the caller's to move."""
     for row in list(read_rows(database, "id = ?", old_id)):
         query = "UPDATE places SET id = ?, checksum = ? WHERE id = ?"
         database.execute(query, (new_id, row._replace(id=new_id).checksum(), old_id))
@@ -183,15 +194,30 @@ def require_absent(database: Connection, place_id: int) -> None:
         raise Damage(f"place {place_id} is missing")
 
 
-def parsed_position(stored: str | None) -> Position | None:
+def parsed_pose(stored: str | None) -> Pose:
+    if stored is None:
+        return Pose()
     try:
-        return None if stored is None else coordinates.from_json(json.loads(stored))
-    except (TypeError, ValueError, RecursionError) as error:
+        fields = {**json.loads(stored)}
+        heading = fields.pop("heading", None)
+        return Pose(coordinates.from_json(fields), _checked_heading(heading))
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise Damage("a position cannot be read") from error
 
 
-def _stored_position(position: Position | None) -> str | None:
-    return None if position is None else json.dumps(coordinates.to_json(position))
+def _stored_pose(pose: Pose) -> str | None:
+    if pose.position is None:
+        return None
+    fields = coordinates.to_json(pose.position)
+    if (heading := _checked_heading(pose.heading)) is not None:
+        fields["heading"] = heading
+    return json.dumps(fields)
+
+
+def _checked_heading(heading: float | None) -> float | None:
+    if heading is not None and not math.isfinite(heading):
+        raise MroiError(f"the heading is {heading}; give degrees, or None if it is unknown")
+    return None if heading is None else float(heading) % 360
 
 
 def _folder_of(name: str, traverse: Traverse) -> Path | None:

@@ -12,6 +12,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.frames.names import NameMatcher, stored_name
 from mroi_jax.mapfile.entries import read_chunk, write_chunk
 from mroi_jax.mapfile.places import place_count, read_rows, renumber_place
+from mroi_jax.mapfile.points import refresh_points
 from mroi_jax.mapfile.schema import PLACES_A_CHUNK, Connection, command_digest
 from mroi_jax.mapfile.store import Store
 from mroi_jax.mapfile.traverses import drop_empty_traverses, labelled_traverses
@@ -107,6 +108,7 @@ def _delete(database: Connection, store: Store, gone: set[int]) -> None:
         database.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
     for gap, filler in zip(gaps, fillers, strict=True):
         renumber_place(database, filler, gap)
+    refresh_points(database, [*gaps, *range(after, before)])
 
 
 def _move_codes(

@@ -79,6 +79,12 @@ SCHEMA = {
         checksum INTEGER NOT NULL,
         codes BLOB NOT NULL
     )""",
+    "points": """CREATE TABLE points (
+        chunk INTEGER PRIMARY KEY,
+        checksum INTEGER NOT NULL,
+        metres BLOB NOT NULL
+    )""",
+    "moves": "CREATE TABLE moves (count INTEGER NOT NULL)",
     "scenes": """CREATE TABLE scenes (
         class INTEGER NOT NULL,
         place INTEGER NOT NULL REFERENCES places,

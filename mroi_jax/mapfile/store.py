@@ -19,11 +19,11 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.names import traverse_of
-from mroi_jax.mapfile import entries, places, traverses
+from mroi_jax.mapfile import entries, places, points, traverses
 from mroi_jax.mapfile.database import Database, naming_failures
 from mroi_jax.mapfile.entries import Entry
 from mroi_jax.mapfile.ordering import numbered_for
-from mroi_jax.mapfile.places import Place, place_count
+from mroi_jax.mapfile.places import Place, Pose, place_count
 from mroi_jax.mapfile.schema import (
     PLACES_A_CHUNK,
     WORD,
@@ -150,7 +150,7 @@ class Store(Database):
                 traverse = traverse_of(row.name)
                 if traverse and is_shared(traverse):
                     traverse = self._traverse_labels(database).get(row.traverse, traverse)
-                labels.append(Label(row.name, places.parsed_position(row.position), traverse))
+                labels.append(Label(row.name, places.parsed_pose(row.position).position, traverse))
             return labels
 
     def any_position(self) -> Position | None:
@@ -162,14 +162,39 @@ class Store(Database):
         """Refuses positions that cannot join the map's."""
         places.check_coordinates(self.any_position(), new)
 
-    def move(self, positions: Mapping[str, Position]) -> int:
-        """Gives known places new positions, and returns how many of them that changed."""
+    def points(self, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The rising ids of the places from `start` on that have a position, and their points.
+
+        The points are in metres, of shape (places, 3), as `points.as_points` gives them. They stay
+        true until `removals` or `moves` changes.
+        """
+        with self.transaction() as database:
+            return points.read_points(database, start)
+
+    def moves(self) -> int:
+        """How many times places have been given other positions."""
+        with self.transaction() as database:
+            return points.move_count(database)
+
+    def move(
+        self,
+        positions: Mapping[str, Position | None],
+        headings: Mapping[str, float | None] | None = None,
+    ) -> int:
+        """Places known places anew, and returns how many of them that changed.
+
+        Nothing is kept of what they had: None clears a position, and a name that `headings` lacks
+        has no heading afterwards.
+        """
+        poses = {name: Pose(x, (headings or {}).get(name)) for name, x in positions.items()}
         with self.transaction(write=True) as database:
             places.check_coordinates(places.any_position(database), positions.values())
-            moved = sum(places.move_place(database, name, x) for name, x in positions.items())
-            if moved:
+            changed = (places.move_place(database, name, pose) for name, pose in poses.items())
+            if moved := [place_id for place_id in changed if place_id is not None]:
+                points.refresh_points(database, moved)
+                points.count_move(database)
                 database.execute("UPDATE state SET command = NULL")
-            return moved
+            return len(moved)
 
     def features(self, place_ids: np.ndarray) -> Features:
         """Landmarks with any global codes. The ids rise, and any padding of -1 follows them."""

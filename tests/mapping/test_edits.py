@@ -51,7 +51,9 @@ def test_all_that_a_place_has_stays_with_it_through_any_edits(seed, tmp_path):
     def some_place(walk, frame):
         position = mroi.Local(*random.random(2)) if frame % 2 else None
         name, folder = f"{walk}/{frame}.jpg", Path("/walks", walk)
-        return mroi.Place(name, random.bytes(32), folder, frame, f"{2000 + frame}", position)
+        heading = float(frame % 360) if frame % 4 == 1 else None
+        time = f"{2000 + frame}"
+        return mroi.Place(name, random.bytes(32), folder, frame, time, position, heading)
 
     def new_entries(step):
         frames = random.permutation(600)[: random.choice([1, 30, 256, 300])].tolist()
@@ -67,7 +69,8 @@ def test_all_that_a_place_has_stays_with_it_through_any_edits(seed, tmp_path):
             if edit == "add":
                 store.append_entries(new_entries(step))
             elif edit == "move":
-                place = dataclasses.replace(expected[names[0]].place, position=mroi.Local(step, 1))
+                place = expected[names[0]].place
+                place = dataclasses.replace(place, position=mroi.Local(step, 1), heading=None)
                 expected[place.name] = expected[place.name]._replace(place=place)
                 store.move({place.name: place.position})
             elif edit != "merge":

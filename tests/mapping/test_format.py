@@ -89,6 +89,12 @@ def test_a_damaged_place_is_no_answer_and_no_edit_hides_it(change, noise, noise_
         ("DELETE FROM global_codes WHERE chunk = 1", "not one a place"),
         ("UPDATE places SET frame = 'late' WHERE id = 3", "wrong type"),
         ("UPDATE places SET position = '[1, 2]' WHERE id = 3" + RECKON, "position cannot be read"),
+        (
+            """UPDATE places SET position = '{"x": 1.0, "y": 0.0, "z": 0.0}' WHERE id = 3"""
+            + RECKON,
+            "not those of their positions",
+        ),
+        ("INSERT INTO points VALUES (0, 0, zeroblob(6144))", "points from place 0 fail"),
         ("UPDATE places SET id = 1 << 40 WHERE id = 3", "too small"),
         ("UPDATE header SET weights_digest = 'x'", "header fails"),
         ("DELETE FROM state", "state cannot be read"),
