@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.evaluation.judging import evaluate
@@ -37,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .csv of query,place, VPR-Bench's .npy, an .npz with GThard, or RTAB-Map's .bmp",
     )
+    parser.add_argument(
+        "--angle",
+        metavar="DEGREES",
+        type=float,
+        help="besides the radius, the headings may differ by this much (MSLS's rule has 40)",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     shared.add_answering(parser)
     add_report(parser)
@@ -50,9 +57,10 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         judge = report.evaluate if report else functools.partial(evaluate, places)
         result = judge(
-            arguments.sources,
+            found_sources(arguments, queried_map=arguments.map),
             tolerance=arguments.tolerance,
             radius=arguments.radius,
+            angle=arguments.angle,
             ground_truth=arguments.ground_truth,
             on_unreadable=left_out,
             progress=True,

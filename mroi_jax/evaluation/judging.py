@@ -20,7 +20,7 @@ from mroi_jax.results.matches import Answers, Match
 from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.search.shortlist import shortlist_length
-from mroi_jax.sources.listing import Sources, list_frames, reusable
+from mroi_jax.sources.listing import Listing, Sources, reusable
 from mroi_jax.sources.reading import OnUnreadable
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
@@ -33,6 +33,7 @@ def evaluate(
     *,
     tolerance: int | None = None,
     radius: float | None = None,
+    angle: float | None = None,
     ground_truth: str | os.PathLike[str] | None = None,
     sequence: bool = False,
     false_accepts: float = FALSE_ACCEPTS,
@@ -47,17 +48,19 @@ def evaluate(
     Args:
         tolerance: A place is right if the number in its name is this close to the query's.
         radius: A place is right within this many metres. With positions, 25 is the default rule.
+        angle: It must also face within this many degrees of the query. MSLS's rule has 40.
         ground_truth: A file of pairs: .csv, .npy (VPR-Bench), .npz (GThard) or .bmp (RTAB-Map).
         watch: Gets the queries and the stream of their answers, and passes that stream on.
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
-    size_for, unthinned = size_to_read(places.extractor, quarter_turns(rotations)), None
-    if ground_truth and options:  # A file of indices counts the frames that thinning drops too.
-        source = reusable(source, size_for)
-        unthinned = list_frames(source)
-    by_position = tolerance is None and ground_truth is None
-    options.setdefault("read_exif", by_position)
-    queries = list_frames(source, options=SourceOptions(**options), size=size_for)
+    size_for = size_to_read(places.extractor, quarter_turns(rotations))
+    by_position, chosen = tolerance is None and ground_truth is None, SourceOptions(**options)
+    source = reusable(source, size_for)
+    listing = source if isinstance(source, Listing) else Listing.of(source, chosen)
+    queries = counted = listing.frames_for(chosen)
+    if ground_truth:  # A file of indices counts the frames that thinning drops too.
+        kept = {query.name: query for query in queries}
+        counted = [kept.get(frame.name, frame) for frame in listing.listed]
     wanted = names_by_digest(queries)
     copies: dict[str, str] = {}
 
@@ -68,10 +71,11 @@ def evaluate(
 
     with contextlib.closing(places.each_place(placed=by_position)) as known:
         truth = choose_ground_truth(
-            queries=unthinned or queries,
+            queries=counted,
             places=map(noting_copies, known),
             tolerance=tolerance,
             radius=radius,
+            angle=angle,
             ground_truth=ground_truth,
         )
     needed = min(max(RECALL_RANKS) + truth.most_ignored, len(places))
@@ -139,4 +143,5 @@ def _outcome(query: str, matches: list[Match], truth: GroundTruth, copy: str | N
         first_right_rank=rank,
         right_place=ranked[rank - 1].place if rank else truth.right_place(query),
         copy_in_map=copy,
+        error_metres=truth.error_metres(query, ranked[0]) if ranked else None,
     )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mroi_jax.evaluation.curves import Curve
+from mroi_jax.evaluation.distances import MedianError, median_errors
 from mroi_jax.evaluation.intervals import Estimate
 from mroi_jax.evaluation.precision_recall import precision_recall, ratio_test
 from mroi_jax.evaluation.recall import recall_at
@@ -27,6 +28,7 @@ class Outcome:
         first_right_rank: From 1, or None if no match is right.
         right_place: The first right match, or else any right place. None if the map has none.
         copy_in_map: The place that is this very image, if there is one.
+        error_metres: How far its best match lies from where it was taken, if both have positions.
     """
 
     query: str
@@ -35,6 +37,7 @@ class Outcome:
     first_right_rank: int | None
     right_place: str | None
     copy_in_map: str | None = None
+    error_metres: float | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -99,6 +102,14 @@ class Evaluation:
     def recall_percent(self) -> dict[int, float]:
         """`recall` as papers print it."""
         return {n: round(100 * recall.value, 10) for n, recall in self.recall.items()}
+
+    @functools.cached_property
+    def median_errors(self) -> dict[str, MedianError]:
+        """Over "all" best matches, right or wrong, and over the "accepted" ones.
+
+        A group is absent if none of its answers has an `error_metres`.
+        """
+        return median_errors(self.outcomes)
 
     @functools.cached_property
     def curves(self) -> dict[str, Curve]:

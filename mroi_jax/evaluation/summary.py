@@ -1,8 +1,10 @@
 """An evaluation as text and as JSON. Both state the rule and the definitions."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
+from mroi_jax.evaluation.distances import MedianError
 from mroi_jax.evaluation.intervals import Estimate, describe_intervals
 from mroi_jax.evaluation.outcomes import Evaluation
 
@@ -13,29 +15,41 @@ FIGURE_LABELS = {
     "recall_at_full_precision": "Recall at 100% precision",
     "precision_at_full_recall": "Precision at 100% recall",
 }
+ERROR_DEFINITION = (
+    "the metres from a query's own position to that of its best match, be that right or wrong"
+)
+
+_LEADING_FIGURES = ("auc", "recall_at_full_precision")
 
 
 def definitions(result: Evaluation) -> dict[str, str]:
     """What each term of the output means."""
     return {
         "recall": "Recall@N is the share of all queries with a right place in their first N",
+        **({"error": ERROR_DEFINITION} if result.median_errors else {}),
         **{name: curve.definition for name, curve in result.curves.items()},
         "figures": (
             "every distinct value is a threshold; AUC sums trapezoids, average precision sums "
-            "steps, and precision at 100% recall accepts every best match"
+            "steps, and precision at 100% recall accepts every best match; those that lead are of "
+            "the curve 'positives'"
         ),
         "intervals": describe_intervals(result.queries),
     }
 
 
 def recall_lines(result: Evaluation) -> list[str]:
-    """The rule, Recall@N, the accepted matches and the notes."""
-    lines = [f"Queries: {result.queries:,} ({result.rule})"]
+    """The figures to publish, and then the rule, the counts and the notes that go with them."""
+    lines = []
     for n, recall in result.recall.items():
         lines.append(f"{f'Recall@{n}:':<10} {_percent(recall)}")
         if result.unmapped_queries and result.recall_with_positive:
             mapped = _percent(result.recall_with_positive[n])
             lines[-1] = f"{lines[-1]:<36}{mapped} of those with a right place"
+    for figure in _LEADING_FIGURES:
+        lines.append(f"{FIGURE_LABELS[figure]}: {_share(result.figures['positives'][figure])}")
+    if result.median_errors:
+        lines.append(f"Median error: {_medians(result)}")
+    lines.append(f"Queries: {result.queries:,} ({result.rule})")
     if result.unmapped_queries:
         lines.append(f"With no right place, and counted as misses: {result.unmapped_queries:,}")
     lines.append(f"Accepted: {result.accepted_right:,} right, {result.accepted_wrong:,} wrong")
@@ -52,7 +66,7 @@ def to_text(result: Evaluation) -> str:
 
 
 def to_json(result: Evaluation) -> dict[str, Any]:
-    """Everything but the single outcomes and the points of the curves."""
+    """Everything but the single verdicts and the points of the curves."""
     return {
         "rule": result.rule,
         "queries": result.queries,
@@ -63,13 +77,25 @@ def to_json(result: Evaluation) -> dict[str, Any]:
         "recall_percent": result.recall_percent,
         "recall": _as_dicts(result.recall),
         "recall_with_positive": _as_dicts(result.recall_with_positive),
+        "median_errors": _as_dicts(result.median_errors),
         "figures": {name: _as_dicts(figures) for name, figures in result.figures.items()},
         "notes": list(result.notes),
         "definitions": definitions(result),
+        "error_metres": {
+            x.query: x.error_metres for x in result.outcomes if x.error_metres is not None
+        },
     }
 
 
-def _as_dicts(estimates: dict[Any, Estimate]) -> dict[Any, dict[str, float]]:
+def _medians(result: Evaluation) -> str:
+    groups = {"all": "the best matches of {:,} queries", "accepted": "the {:,} accepted"}
+    return ", ".join(
+        f"{median.metres:,.2f} m over {groups[name].format(median.answers)}"
+        for name, median in result.median_errors.items()
+    )
+
+
+def _as_dicts(estimates: Mapping[Any, Estimate | MedianError]) -> dict[Any, dict[str, float]]:
     return {key: dataclasses.asdict(estimate) for key, estimate in estimates.items()}
 
 

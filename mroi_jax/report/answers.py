@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Sequence
 
+from mroi_jax.evaluation.distances import metres_between
 from mroi_jax.evaluation.outcomes import Outcome
 from mroi_jax.evaluation.truth.base import Verdict
 from mroi_jax.frames.frame import Frame
@@ -43,6 +44,17 @@ class Answer:
     query: Frame
     best: Match
     outcome: Outcome | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.best.accepted
+
+    @property
+    def error_metres(self) -> float | None:
+        """How far the best match lies from where the query was taken, if that is known."""
+        if self.outcome:
+            return self.outcome.error_metres
+        return metres_between(self.query.position, self.best.position)
 
     @property
     def is_wrong(self) -> bool:

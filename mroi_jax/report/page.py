@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from mroi_jax.evaluation.summary import FIGURE_LABELS, definitions
+from mroi_jax.evaluation.distances import median_errors
+from mroi_jax.evaluation.summary import ERROR_DEFINITION, FIGURE_LABELS, definitions
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.report import plots
 from mroi_jax.report.answers import Answer, by_fate
@@ -28,6 +29,7 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
         lstrip_blocks=True,
     )
     templates.filters.update(data_uri=_data_uri, thousands="{:,}".format, percent="{:.1%}".format)
+    templates.filters.update(metres="{:,.2f} m".format)
     groups = choose_groups(run.answers)
     shown = [answer for group in groups for answer in group.shown]
     refusals = collections.Counter(x.best.refusal for x in run.answers if x.best.refusal)
@@ -37,6 +39,8 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
         recipe=extractor.recipe,
         settings=settings,
         fates=by_fate(run.answers),
+        medians=median_errors(run.answers),
+        error_definition=ERROR_DEFINITION,
         refusals=refusals.most_common(),
         plots=_plots(run, shown),
         groups=groups,
@@ -48,6 +52,8 @@ def render(run: Run, extractor: Extractor, settings: Mapping[str, object]) -> st
 
 def _plots(run: Run, pictured: Sequence[Answer]) -> dict[str, np.ndarray]:
     drawn = {"confidence": plots.confidence(run.answers), "matrix": plots.matrix(run.similarity)}
+    if any(answer.error_metres is not None for answer in run.answers):
+        drawn["error"] = plots.error(run.answers)
     if plan := plan_of(run.places.values()):
         drawn["route"] = plots.route(plan, run.answers, pictured)
     if run.evaluation:

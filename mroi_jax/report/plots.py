@@ -49,6 +49,18 @@ def confidence(answers: Sequence[Answer]) -> np.ndarray:
     return _pixels(axes)
 
 
+def error(answers: Sequence[Answer]) -> np.ndarray:
+    """The scale is linear up to a metre and logarithmic above, since a wrong answer is far off."""
+    axes = _axes("Query", "Error (m)")
+    points = {x.number: (x.number, error) for x in answers if (error := x.error_metres) is not None}
+    axes.set_yscale("symlog", linthresh=1)
+    _dots(axes, [answer for answer in answers if answer.number in points], points)
+    axes.set_ylim(-0.1, 2 * max(1, *(metres for _, metres in points.values())))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params("x", integer=True, min_n_ticks=1, nbins=6)
+    return _pixels(axes)
+
+
 def matrix(similarity: Similarity) -> np.ndarray:
     axes = _axes("Place, in route order", "Query")
     edges = (-0.5, similarity.places - 0.5, similarity.queries - 0.5, -0.5)

@@ -7,17 +7,32 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.checks import checked_flags, checked_numbers
+from mroi_jax.evaluation.distances import metres_between
 from mroi_jax.evaluation.truth.base import GroundTruth
 from mroi_jax.evaluation.truth.indices import Images, Indexed, fit_both
 from mroi_jax.evaluation.truth.pairs import ListedPairs, check_pair_count
 from mroi_jax.evaluation.truth.radius import Radius
 from mroi_jax.evaluation.truth.reading import INDEX_ORDER, check_size, reading
 from mroi_jax.frames.coordinates import Local, Position, checked
+from mroi_jax.results.matches import Match
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 
 _MATRICES = ("GThard", "GTsoft")
 _POSITIONS = ("utmQ", "utmDb", "posDistThr")
+
+
+class _ListedPositions(Radius):
+    """Measures errors too by the file's positions, which the map need not share."""
+
+    def __init__(
+        self, queries: dict[str, Position], places: dict[str, Position], metres: float
+    ) -> None:
+        super().__init__(queries=queries, places=places, metres=metres)
+        self._listed_queries, self._listed_places = queries, places
+
+    def error_metres(self, query: str, match: Match) -> float | None:
+        return metres_between(self._listed_queries.get(query), self._listed_places.get(match.place))
 
 
 def read_archive(path: Path, queries: Images, places: Images) -> GroundTruth:
@@ -78,10 +93,10 @@ def _positions(
     indexed_queries, indexed_places = fit_both(
         path, queries, places, query_count=len(query_points), place_count=len(place_points)
     )
-    truth = Radius(
-        queries=_by_name(indexed_queries, query_points),
-        places=_by_name(indexed_places, place_points),
-        metres=metres.item(),
+    truth = _ListedPositions(
+        _by_name(indexed_queries, query_points),
+        _by_name(indexed_places, place_points),
+        metres.item(),
     )
     truth.rule += f", by the positions in {path.name}; {INDEX_ORDER}"
     truth.notes = [*indexed_queries.notes("queries"), *indexed_places.notes("places")]

@@ -2,7 +2,12 @@
 
 import abc
 import enum
-from collections.abc import Collection, Sequence
+import types
+from collections.abc import Collection, Mapping, Sequence
+
+from mroi_jax.evaluation.distances import metres_between
+from mroi_jax.frames.coordinates import Position
+from mroi_jax.results.matches import Match
 
 
 class Verdict(enum.StrEnum):
@@ -21,12 +26,14 @@ class GroundTruth(abc.ABC):
         notes: What a reader of the figures should know, such as entries that were dropped.
         unjudged: The queries of which it knows nothing. They stay out of every figure.
         most_ignored: No query has more ignored places than this.
+        query_positions: Where the queries were taken, by name, as far as that is known.
     """
 
     rule: str
     notes: Sequence[str] = ()
     unjudged: Collection[str] = ()
     most_ignored: int = 0
+    query_positions: Mapping[str, Position | None] = types.MappingProxyType({})
 
     @abc.abstractmethod
     def judge(self, query: str, place: str) -> Verdict:
@@ -38,6 +45,10 @@ class GroundTruth(abc.ABC):
 
     def has_positive(self, query: str) -> bool:
         return self.right_place(query) is not None
+
+    def error_metres(self, query: str, match: Match) -> float | None:
+        """How far the match lies from where the query was taken, if both positions are known."""
+        return metres_between(self.query_positions.get(query), match.position)
 
 
 def note_on(what: str, examples: Collection[object]) -> list[str]:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -78,14 +79,31 @@ def by_number(images: Images, left_out: Sequence[str] = ()) -> Indexed | None:
 
 
 def numbers_of(images: Images, left_out: Sequence[str] = ()) -> Mapping[str, int]:
-    """The frame numbers of one traverse: from the names, or else as counted when it was listed."""
+    """The frame numbers of one traverse: from the names, or else as counted in natural order."""
     if len({traverse_of(image.name) for image in images}) > 1:
         return {}
     with contextlib.suppress(MroiError):
         return frame_numbers([*(image.name for image in images), *left_out])
     numbers = ((x.name, x.frame if isinstance(x, Place) else x.number) for x in images)
     counted = {name: number for name, number in numbers if number is not None}
-    return counted if len(counted) == len(images) else {}
+    return _in_natural_order(counted, images) if len(counted) == len(images) else {}
+
+
+def _in_natural_order(counted: Mapping[str, int], images: Images) -> Mapping[str, int]:
+    """A route's numbers may follow the clock, of which a file of indices knows nothing."""
+    names = sorted(counted, key=natural_key)
+    numbers = [counted[name] for name in names]
+    do_rise = numbers == sorted(numbers)
+    if do_rise and all(_ends_in(name, counted[name]) for name in names):
+        return counted
+    folder = in_order(names, left_out_of(images) or [])
+    if max(numbers) < folder.size:  # Else images are gone, and only the numbers tell which.
+        return {name: index for index, name in folder.names.items()}
+    return counted if do_rise else {}
+
+
+def _ends_in(name: str, number: int) -> bool:
+    return re.search(rf"(?<![0-9])0*{number}[^0-9]*$", Path(name).stem) is not None
 
 
 def evenly_spaced(numbers: Iterable[int]) -> dict[int, int]:
