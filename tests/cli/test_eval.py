@@ -11,7 +11,7 @@ def test_the_text_and_the_json_state_the_rule_and_the_definitions(mroi, day_map,
     status, text, messages = mroi("eval", day_map, street / "night", "--tolerance", 0)
     result = json.loads(mroi("eval", day_map, street / "night", "--tolerance", 0, "--json")[1])
     assert (status, messages, result["queries"], result["queries_in_map"]) == (0, [], 12, 0)
-    assert "Recall@1:  100.0% (75.8 to 100.0)" in text
+    assert text.startswith("Recall@1:  100.0% (75.8 to 100.0)")
     assert "±0" in result["rule"]
     assert all(words in text for words in (result["rule"], *result["definitions"].values()))
 
@@ -42,6 +42,7 @@ def test_unreadable_images_on_both_sides_shift_no_index(mroi, day_copy, street, 
     [
         ("", "needs ground truth"),
         ("--radius 5", "has a position"),
+        ("--angle 40", "has a position"),
         ("--radius 5 --tolerance 1", "not allowed with"),
         ("--ground_truth gt.npz", "for 5 queries"),
     ],
