@@ -11,9 +11,11 @@ Time = str | datetime.datetime | float  # As a caller may give it. Listed frames
 
 # A smaller stamp counts from the start of a recording, a larger one from 1970.
 FIRST_UNIX_STAMP = 5e8
+DAY = 86_400  # Seconds.
 
 _EXAMPLE = "2024-05-31T14:03:20+02:00"
 _LONGEST_TIME = 64
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?[0-9]|2[0-3])(?::?([0-5][0-9]))?", re.IGNORECASE)
 
 
 def parse_time(text: str, where: str = "") -> datetime.datetime:
@@ -31,13 +33,18 @@ def parse_time(text: str, where: str = "") -> datetime.datetime:
 
 
 def parse_zone(text: str | None) -> datetime.tzinfo | None:
-    """The zone of an offset ("+02:00") or of a name ("Europe/Berlin")."""
+    """The zone of an offset ("-08:00", "-8", "UTC+5:30") or of a name ("Europe/Berlin")."""
     if text is None:
         return None
-    with contextlib.suppress(ValueError):
-        return datetime.datetime.strptime(text, "%z").tzinfo
+    typed = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", text.strip())
+    if typed.upper() in ("Z", "UTC"):
+        return datetime.UTC
+    if found := _OFFSET.fullmatch(typed):
+        sign, hours, minutes = found.groups("0")
+        offset = datetime.timedelta(hours=int(hours), minutes=int(minutes))
+        return datetime.timezone(-offset if sign == "-" else offset)
     try:
-        return zoneinfo.ZoneInfo(text)
+        return zoneinfo.ZoneInfo(typed)
     except (KeyError, ValueError, OSError) as error:
         raise MroiError(
             f"{text!r} is not a time zone; write an offset such as +02:00, or Europe/Berlin"
