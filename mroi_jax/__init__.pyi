@@ -56,6 +56,8 @@ from .search.from_host import localize_from_host
 from .search.ranking import localize_frames, rank_places
 from .sequences.localizer import SequenceLocalizer
 from .sequences.loops import LoopDetector
+from .sources.cameras import Camera
+from .sources.live import LiveSource
 from .training.adapting import Adapted, adapt_extractor
 from .training.scenes import train_scene_classifier
 
@@ -64,6 +66,7 @@ __all__ = [
     "Added",
     "Bing",
     "Boxes",
+    "Camera",
     "Cells",
     "Curve",
     "DeviceMap",
@@ -76,6 +79,7 @@ __all__ = [
     "GroundTruth",
     "HammingIndex",
     "LandmarkPairs",
+    "LiveSource",
     "Local",
     "LoopDetector",
     "Match",

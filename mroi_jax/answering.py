@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +14,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
 from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.store import Store
+from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Answer
 from mroi_jax.search.index import Index
 from mroi_jax.search.rotations import best_turned, with_fewer_odds
@@ -53,6 +54,26 @@ def _answers(
         for batch in batches:
             found = index.answer(batch.features, top_k, false_accepts, real=len(batch.frames))
             yield from zip((frame.name for frame in batch.frames), found, strict=True)
+
+
+def answer_at_once(
+    answer: Callable[[Iterable[Described]], Iterator[Answer]],
+    described: Iterable[tuple[Frame, Features | None]],
+    *,
+    sequence: bool,
+) -> Iterator[Answer]:
+    """Answers each frame before it takes the next. One without features gets no matches."""
+    waiting: list[Described] = []
+    # A sequence remembers its frames, so one run answers them all. It takes one for each answer.
+    along_route = answer(iter(waiting.pop, None))
+    for frame, features in described:
+        if features is None:
+            yield frame.name, []
+        elif sequence:
+            waiting.append(Described([frame], features))
+            yield next(along_route)
+        else:
+            yield from answer([Described([frame], features)])
 
 
 def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:

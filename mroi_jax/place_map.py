@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.adding import Adder, count_blank
-from mroi_jax.answering import answer_batches, describe_places, require_same_map
+from mroi_jax.answering import answer_at_once, answer_batches, describe_places, require_same_map
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import full_batch
@@ -26,6 +26,7 @@ from mroi_jax.extraction.describing import (
     size_to_read,
 )
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
+from mroi_jax.extraction.live import describe_each, warm_up
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import AnyImage, Frame, by_traverse, require_one_route
@@ -46,6 +47,7 @@ from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.index import Index
 from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.sequences.localizer import SequenceLocalizer, require_route
+from mroi_jax.sources.cameras import as_live
 from mroi_jax.sources.listing import Sources, frame_groups, open_sources
 from mroi_jax.sources.reading import OnUnreadable
 
@@ -232,7 +234,8 @@ class PlaceMap(StoreOwner):
         """Localizes sources in batches, yielding the name and matches of each image or frame.
 
         With `sequence`, the earlier frames of a traverse help to place each one. With
-        `rotations=4`, each frame is tried at each quarter turn.
+        `rotations=4`, each frame is tried at each quarter turn. A `LiveSource`, or the address of a
+        `Camera`, is answered one frame at a time.
         """
         extractor, job, turns = self._extractor, self._job, quarter_turns(rotations)
         size_for = size_to_read(extractor, turns)
@@ -246,18 +249,30 @@ class PlaceMap(StoreOwner):
                 extractor, frames, job, turns=turns, on_unreadable=on_unreadable, progress=progress
             )
 
+        def answer(batches: Iterable[Described]) -> Iterator[Answer]:
+            return answer_batches(
+                self._index, batches, top_k, false_accepts, sequence=sequence, rotations=rotations
+            )
+
         # The checks run here, so that a mistake raises before the first answer is asked for.
         confidence_for_rate(false_accepts)
         options.setdefault("read_exif", False)
-        frames = open_sources(sources, "", SourceOptions(**options), size_for)
         if sequence:
             require_route(self._index)
+        if live := as_live(sources):
+            if job.has_several_processes:
+                raise MroiError("a live source needs one process; leave out --coordinator")
+            described = describe_each(
+                extractor, live.frames(SourceOptions(**options)), turns, on_unreadable
+            )
+            self._index.expected_queries = math.inf
+            trial = Frame("", "", position=self.any_position())
+            list(answer([Described([trial], warm_up(extractor, turns))]))
+            return answer_at_once(answer, described, sequence=sequence)
+        frames = open_sources(sources, "", SourceOptions(**options), size_for)
         require_same_map(job, self._store)
         groups = map(describe, frame_groups(frames, full_batch(extractor), size_for))
-        batches = itertools.chain(next(groups), itertools.chain.from_iterable(groups))
-        return answer_batches(
-            self._index, batches, top_k, false_accepts, sequence=sequence, rotations=rotations
-        )
+        return answer(itertools.chain(next(groups), itertools.chain.from_iterable(groups)))
 
     def query_own(self, top_k: int = 1, *, progress: bool = False) -> Iterator[Answer]:
         """Localizes each of the map's places from its stored codes. It will find itself too."""

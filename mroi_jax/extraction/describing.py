@@ -18,6 +18,7 @@ from mroi_jax.extraction.batching import encode, full_batch, joined
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
 from mroi_jax.frames.frame import AnyImage, Frame
 from mroi_jax.frames.images import Picture, array_picture, read_picture, resize_array
+from mroi_jax.frames.pixels import PixelReader
 from mroi_jax.kernels.resize import Size
 from mroi_jax.methods.features import Features
 from mroi_jax.sources.reading import OnUnreadable, raise_error, read_batches
@@ -43,7 +44,7 @@ class Described(NamedTuple):
 
 def describe_image(
     extractor: Extractor,
-    image: AnyImage,
+    image: AnyImage | PixelReader,
     channel_order: ChannelOrder,
     turns: Sequence[int] = UPRIGHT,
 ) -> Features:
@@ -51,6 +52,8 @@ def describe_image(
     size = size_to_read(extractor, turns)
     if isinstance(image, str | os.PathLike):
         picture = read_picture(Path(image), size)
+    elif isinstance(image, PixelReader):
+        picture = image.read(size)
     else:
         picture = array_picture(image, size, digest=False)
         picture = dataclasses.replace(picture, pixels_rgb=to_rgb(picture.pixels_rgb, channel_order))
@@ -144,7 +147,7 @@ def _in_rounds(
     length, processes = extractor.recipe.method.batch_size(), job.processes
     rows_each = _BATCHES_A_ROUND * length
     starts = range(0, len(frames), rows_each * len(processes))
-    for start in tqdm(starts, unit=" rounds", disable=not progress or not job.leads):
+    for start in tqdm(starts, unit=" rounds", disable=None if progress and job.leads else True):
         some = frames[start : start + rows_each * len(processes)]
         share = -(-len(some) // len(processes))
         first = share * processes.index(jax.process_index())

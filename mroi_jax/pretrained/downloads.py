@@ -96,7 +96,8 @@ class Download:
 
         print(f"Downloading {self.url} (licence: {self.licence})", file=sys.stderr, flush=True)
         path = folder / "served"
-        HTTPDownloader(progressbar=True, chunk_size=_BYTES_A_CHUNK)(self.url, path, None)
+        download = HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=_BYTES_A_CHUNK)
+        download(self.url, path, None)
         if self.member:
             path = _take_member(path, self.member)
         if not self._is_at(path):

@@ -14,6 +14,7 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import as_stored, full_batch
 from mroi_jax.extraction.describing import describe_frames, describe_image, one_by_one
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
+from mroi_jax.extraction.live import describe_each, warm_up
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import require_one_route
@@ -28,6 +29,7 @@ from mroi_jax.search.acceptance import Doubt, Ranked
 from mroi_jax.search.confidence import FALSE_ACCEPTS, confidence_for_rate, evidence_for
 from mroi_jax.search.index import Index
 from mroi_jax.sequences.following import Follower, Observation
+from mroi_jax.sources.cameras import as_live
 from mroi_jax.sources.listing import Sources, frame_groups, open_sources
 from mroi_jax.sources.reading import OnUnreadable
 
@@ -107,8 +109,18 @@ class LoopDetector(StoreOwner):
         progress: bool = False,
         **options: Any,
     ) -> Iterator[Answer]:
-        """Adds a video, a folder or frames. Yields each one's best earlier one, accepted or not."""
+        """Adds a video, a folder or frames. Yields each one's best earlier one, accepted or not.
+
+        A `LiveSource`, or the address of a `Camera`, is answered one frame at a time.
+        """
         extractor, size_for = self.extractor, self.extractor.recipe.size_for
+        if live := as_live(source):
+            coming = live.frames(SourceOptions(**options))
+            as_stored(extractor.recipe, warm_up(extractor))
+            return (
+                (x.name, [] if query is None else self.add_features(query, x.name, x.position))
+                for x, query in describe_each(extractor, coming, on_unreadable=on_unreadable)
+            )
         frames = open_sources(source, "", SourceOptions(**options), size_for)
         if isinstance(frames, list):
             require_one_route(frames, "a search for loops")

@@ -38,7 +38,8 @@ def read_batches(
         for error in kind.losses(alike):
             report(error)
     batch = []
-    hidden = not progress or len(frames) < _FEWEST_FOR_PROGRESS
+    # With None, tqdm draws a bar only on a terminal.
+    hidden = None if progress and len(frames) >= _FEWEST_FOR_PROGRESS else True
     with contextlib.ExitStack() as stack:
         starts = {kind: kind.start_reading(alike, size, stack) for kind, alike in by_kind.items()}
         reads = (next(starts[type(reader)]) for reader in readers)

@@ -1,0 +1,85 @@
+"""Reads frames from lines of text: each a path, or a JSON object with a path and a position."""
+
+import dataclasses
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.frames.coordinates import SYSTEMS, Position, checked
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import Target
+from mroi_jax.frames.names import stored_name
+from mroi_jax.frames.pixels import PixelReader
+
+MAX_LINE_BYTES = 2**16
+
+_EXAMPLE = '{"path": "a.jpg", "latitude": 48.1, "longitude": 11.5}'
+
+
+def read_path_lines(stream: BinaryIO) -> Iterator[Frame]:
+    """One frame for each line that is not blank, read only when the frame is asked for.
+
+    A faulty line gives an unreadable frame, so that it gets an answer like any other.
+    """
+    for number in itertools.count(1):
+        if not (line := stream.readline(MAX_LINE_BYTES + 1)):
+            return
+        try:
+            if len(line) > MAX_LINE_BYTES:
+                while line and not line.endswith(b"\n"):
+                    line = stream.readline(MAX_LINE_BYTES)
+                raise MroiError(f"it passes the limit of {MAX_LINE_BYTES:,} bytes; send one path")
+            if not (text := os.fsdecode(line).removeprefix("\ufeff").strip()):
+                continue
+            frame = _frame(text)
+        except MroiError as error:
+            frame = Frame(f"line {number}", _Faulty(f"line {number}: {error}"))
+        yield frame
+
+
+def _frame(text: str) -> Frame:
+    if not (text.startswith("{") and text.endswith("}")):  # A file may be named {1234}.jpg.
+        path = text[1:-1] if text.startswith('"') and text.endswith('"') else text
+        return Frame(stored_name(path), Path(path))
+    try:
+        fields = json.loads(text, parse_int=float)
+    except (ValueError, RecursionError) as error:
+        raise MroiError(f"it is not JSON; write it as in {_EXAMPLE}") from error
+    fields = {key.lower(): value for key, value in fields.items() if value is not None}
+    if not isinstance(path := fields.pop("path", None), str) or not path:
+        raise MroiError(f"it has no path; write it as in {_EXAMPLE}")
+    name = stored_name(fields.pop("name", path))
+    try:
+        return Frame(name, Path(path), position=_position(fields))
+    except MroiError as error:
+        return Frame(name, _Faulty(f"{name}: {error}"))
+
+
+def _position(fields: dict[str, Any]) -> Position | None:
+    """An unknown key is refused, since a position under it would be silently lost."""
+    if not fields:
+        return None
+    for kind in SYSTEMS.values():
+        types = kind.__annotations__
+        is_complete = set(kind._fields[:2]) <= set(fields) <= set(types)
+        if is_complete and all(isinstance(value, types[key]) for key, value in fields.items()):
+            return checked(kind(**fields))
+    raise MroiError(
+        f"{json.dumps(fields):.80} is no position; give numbers for latitude and longitude, for "
+        "easting and northing with any zone, or for x and y with any z"
+    )
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Faulty(PixelReader):
+    message: str
+
+    def digest(self) -> NoReturn:
+        raise UnreadableImageError(self.message)
+
+    def read(self, size: Target) -> NoReturn:
+        raise UnreadableImageError(self.message)
