@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mroi_jax.cli import devices
+from mroi_jax.cli.output import FORMATS
 from mroi_jax.cli.source_flags import source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
@@ -87,7 +88,10 @@ def answering(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", metavar="FILE", type=Path, help="a .csv or a .geojson")
+    parser.add_argument("--output", metavar="FILE", type=Path, help="instead of the screen")
+    parser.add_argument(
+        "--format", choices=FORMATS, help="by default the suffix of --output, or else csv"
+    )
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:

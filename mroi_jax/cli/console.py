@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from tqdm import tqdm
 
 from mroi_jax.errors import UnreadableImageError
+from mroi_jax.sources.addresses import without_logins
 
 SINGLE_IMAGES = "(single images)"
 
 
 def say(message: str) -> None:
     """Prints one line, above any progress bar, whatever characters a file name holds."""
-    tqdm.write(printable(message), file=sys.stderr)
+    tqdm.write(printable(without_logins(message)), file=sys.stderr)
 
 
 def printable(text: str) -> str:

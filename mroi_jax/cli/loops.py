@@ -1,18 +1,19 @@
-"""Find where a video, or a folder of frames, comes back to an earlier place."""
+"""Find where a video, a folder of frames or a live source comes back to an earlier place."""
 
 import argparse
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.found import found_sources
+from mroi_jax.cli.live import add_live, live_source
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.source_flags import add_sources, source_options
-from mroi_jax.frames.options import SourceOptions
 from mroi_jax.sequences.loops import EXCLUDE_RECENT, LoopDetector
-from mroi_jax.sources.listing import list_frames
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser, count=1)
+    add_live(parser)
     shared.add_extractor(parser)
     parser.add_argument(
         "--exclude_recent",
@@ -27,15 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
-    frames = list_frames(arguments.sources, options=SourceOptions(**source_options(arguments)))
-    with LoopDetector(
-        shared.extractor(arguments),
-        exclude_recent=arguments.exclude_recent,
-        false_accepts=arguments.false_accepts,
-    ) as detector:
-        answers = detector.run(
-            frames, on_unreadable=left_out, progress=shows_progress(arguments.output)
-        )
+    with live_source(arguments, unique_names=True) as live:
+        frames = [] if live else found_sources(arguments).frames
+        # The columns are settled before a live source gives any position, so it gets none.
         example = next((frame.position for frame in frames if frame.position), None)
-        write_answers(answers, arguments.output, example)
+        options = source_options(arguments) | {"read_exif": False} if live else {}
+        with LoopDetector(
+            shared.extractor(arguments),
+            exclude_recent=arguments.exclude_recent,
+            false_accepts=arguments.false_accepts,
+        ) as detector:
+            progress = shows_progress(arguments.output)
+            write_answers(
+                detector.run(live or frames, on_unreadable=left_out, progress=progress, **options),
+                arguments.output,
+                example,
+                format=arguments.format,
+                least_rows=1 if live else 0,
+                is_live=bool(live),
+            )
     return left_out.exit_status

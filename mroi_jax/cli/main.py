@@ -5,6 +5,7 @@ import contextlib
 import gc
 import importlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from mroi_jax.cli import signals
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.pretrained.downloads import cache_folder
+from mroi_jax.sources.addresses import address_of, without_logins
 
 # The module of each command. Only the one that runs is imported.
 _COMMANDS = {
@@ -39,7 +41,8 @@ _COMMANDS = {
 
 class _Parser(argparse_flags.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"mroi: {message}; see `{self.prog} --help`\n")
+        words = (x.name if (x := address_of(word)) else word for word in message.split(" "))
+        self.exit(2, f"mroi: {without_logins(' '.join(words))}; see `{self.prog} --help`\n")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -53,16 +56,29 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    return parser.parse_args(argv[1:])
+    return parser.parse_args(_with_negative_values_joined(argv[1:]))
+
+
+def _with_negative_values_joined(words: Sequence[str]) -> list[str]:
+    """argparse takes the value in `--time_zone -08:00` for a flag, unless "=" joins the two."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"--\w+", joined[-1]) and re.match(r"-\.?[0-9]", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Runs a parsed command and returns its exit status."""
     from mroi_jax.cli import devices
+    from mroi_jax.cli.live import check_live
     from mroi_jax.cli.output import check_output
 
     try:
         check_output(arguments)
+        check_live(arguments)
         with devices.in_use(arguments) if "weights" in arguments else contextlib.nullcontext():
             status: int = arguments.run(arguments)
             sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""Say which place each image shows, as CSV."""
+"""Say which place each image shows, as CSV or JSON."""
 
 import argparse
 import collections
@@ -6,6 +6,8 @@ import collections
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.found import found_sources
+from mroi_jax.cli.live import add_live, live_source
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_sources
@@ -15,6 +17,7 @@ from mroi_jax.errors import MroiError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser)
+    add_live(parser)
     shared.add_moved_weights(parser)
     parser.add_argument(
         "--top_k", metavar="K", type=shared.positive, default=1, help="places to list for a query"
@@ -30,12 +33,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.report and arguments.coordinator:
         raise MroiError("--report needs one process; leave out --coordinator")
     with (
+        live_source(arguments) as live,
         shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
     ):
         shared.require_places(places, arguments.map)
         answers = (report or places).query(
-            arguments.sources,
+            live or found_sources(arguments, read_exif=False, queried_map=arguments.map),
             arguments.top_k,
             on_unreadable=left_out,
             progress=shows_progress(arguments.output),
@@ -48,6 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
                 answers,
                 arguments.output,
                 places.any_position(),
+                format=arguments.format,
+                least_rows=arguments.top_k if live else 1,
+                is_live=bool(live),
                 with_traverse=places.has_namesakes(),
             )
     return left_out.exit_status

@@ -1,11 +1,11 @@
 """Writes answers as GeoJSON (RFC 7946), for QGIS and web maps."""
 
 import json
-import math
 from typing import TextIO
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position, to_geographic
+from mroi_jax.results.json_lines import json_fields, json_traverse
 from mroi_jax.results.matches import DEGREE_DECIMALS, Answers, Match
 
 
@@ -20,14 +20,18 @@ def check_on_globe(position: Position | None) -> None:
 
 def write_geojson(answers: Answers, stream: TextIO, *, with_traverse: bool = False) -> int:
     """Writes one feature for each match, as they arrive, and counts the queries."""
-    stream.write('{"type": "FeatureCollection", "features": [')
-    queries, separator = 0, "\n"
-    for query, matches in answers:
-        queries += 1
-        for rank, match in enumerate(matches, start=1):
-            stream.write(separator + json.dumps(_feature(query, rank, match, with_traverse)))
-            separator = ",\n"
-    stream.write("\n]}\n")
+    stream.write('{"type": "FeatureCollection", "features": [\n')
+    queries, separator = 0, ""
+    try:
+        for query, matches in answers:
+            queries += 1
+            for rank, match in enumerate(matches, start=1):
+                # The comma leads, so that each feature's line is whole before the next is known.
+                feature = json.dumps(_feature(query, rank, match, with_traverse))
+                stream.write(f"{separator}{feature}\n")
+                separator = ","
+    finally:  # A live source ends with an error or with Ctrl-C.
+        stream.write("]}\n")
     return queries
 
 
@@ -38,18 +42,5 @@ def _feature(query: str, rank: int, match: Match, with_traverse: bool) -> dict[s
         geometry = {"type": "Point", "coordinates": longitude_first}
     elif match.position:
         check_on_globe(match.position)
-    properties = {
-        "query": query,
-        "rank": rank,
-        "place": match.place,
-        "score": _figure(match.score),
-        "confidence": _figure(match.confidence),
-        "accepted": bool(match.accepted),
-    }
-    if with_traverse:
-        properties["traverse"] = match.traverse
+    properties = json_fields(query, rank, match) | json_traverse(match, with_traverse)
     return {"type": "Feature", "geometry": geometry, "properties": properties}
-
-
-def _figure(value: float) -> float | None:
-    return round(float(value), 4) if math.isfinite(value) else None  # JSON has no infinity.

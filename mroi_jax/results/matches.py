@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import math
 import re
 from collections.abc import Iterable
 from typing import TextIO
@@ -9,6 +10,7 @@ from typing import TextIO
 from mroi_jax.frames.coordinates import SYSTEMS, Geographic, Position
 
 DEGREE_DECIMALS = 8  # About a millimetre.
+FIGURE_DECIMALS = 4
 
 _METRE_DECIMALS = 3
 # A spreadsheet may start a cell at any of these, and outside English it heeds no quotes there.
@@ -47,6 +49,8 @@ class Match:
 Answer = tuple[str, list[Match]]  # A query's name, and its matches from the best.
 Answers = Iterable[Answer]
 
+NO_MATCH = Match("", math.nan, math.nan, False)  # It is written as a row with empty cells.
+
 
 def write_matches(
     answers: Answers, stream: TextIO, system: str | None = None, *, with_traverse: bool = False
@@ -55,7 +59,7 @@ def write_matches(
 
     The map's coordinate `system`, if it has one, adds the columns of its positions.
     """
-    axes = SYSTEMS[system]._fields if system else ()
+    axes = axes_of(system)
     writer = csv.writer(stream, lineterminator="\n")
     quoting_writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
     header = ["query", "rank", "place", "score", "confidence", "accepted", *axes]
@@ -64,7 +68,7 @@ def write_matches(
     for query, matches in answers:
         queries += 1
         for rank, match in enumerate(matches, start=1):
-            figures = (f"{match.score:.4f}", f"{match.confidence:.4f}", str(match.accepted).lower())
+            figures = (_figure(match.score), _figure(match.confidence), str(match.accepted).lower())
             position = _cells(match.position) if axes and match.position else [""] * len(axes)
             row = [_as_text(query), rank, _as_text(match.place), *figures, *position]
             if with_traverse:
@@ -79,8 +83,20 @@ def name_in_cell(cell: str) -> str:
     return re.sub(rf"(^|{_CELL_BREAK.pattern})\./", r"\1", cell)
 
 
+def axes_of(system: str | None) -> tuple[str, ...]:
+    return SYSTEMS[system]._fields if system else ()
+
+
+def decimals_of(position: Position) -> int:
+    return DEGREE_DECIMALS if isinstance(position, Geographic) else _METRE_DECIMALS
+
+
+def _figure(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.{FIGURE_DECIMALS}f}"
+
+
 def _cells(position: Position) -> list[str]:
-    decimals = DEGREE_DECIMALS if isinstance(position, Geographic) else _METRE_DECIMALS
+    decimals = decimals_of(position)
     return [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in position]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import errno
 import math
 import threading
 import time
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 TIMEOUT = 10.0
 
 _SECONDS_TO_CLOSE = 1.0
+_CLOSED = "the connection was closed"
 _MOST_STRETCH = 4  # Of a pixel. Only damage asks for more.
 _PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}
 # By default FFmpeg studies a stream for five seconds before it gives a frame.
@@ -107,11 +109,13 @@ class Camera(LiveSource):
             ) as container:
                 handover.is_patient = _has_an_end(container)
                 yield from self._numbered(container, handover)
-                cause = None if handover.is_patient else "its sender closed it"
+                cause = None if handover.is_patient else _CLOSED
         except av.ExitError:
             cause = f"no picture came for {self._timeout:g} s"
         except (av.FFmpegError, OSError) as error:
-            cause = error.strerror or type(error).__name__
+            # FFmpeg's word for an HTTP body that ends early is "Input/output error".
+            is_lost = error.errno == errno.EIO and handover.last_sign_of_life > 0
+            cause = _CLOSED if is_lost else error.strerror or type(error).__name__
         if cause:  # Raised out here, it has no link to FFmpeg's error, which quotes the password.
             raise self._failure(cause)
 
@@ -161,7 +165,8 @@ def as_live(sources: object) -> LiveSource | None:
 
 
 def _has_an_end(container: "InputContainer") -> bool:
-    return bool(container.duration) if container.format.name in _PLAYLISTS else container.size > 0
+    length = container.duration if container.format.name in _PLAYLISTS else container.size
+    return (length or 0) > 0
 
 
 def _packets(container: "InputContainer") -> Iterator["av.Packet"]:

@@ -34,7 +34,7 @@ class LiveSource:
 
     def frames(self, options: SourceOptions) -> Iterator[Frame]:
         """The frames that the options keep. Options that need a whole recording raise at once."""
-        if refused := flags_given(options, but=("read_exif", *THINNING)):
+        if refused := _flags_given(options, but=("read_exif", *THINNING)):
             raise MroiError(
                 f"{refused[0]} needs a whole recording, and a live source has no end; leave it "
                 "out, and let any position come with its frame"
@@ -43,7 +43,7 @@ class LiveSource:
         return _thinned(map(_with_exif, frames) if options.read_exif else frames, options)
 
 
-def flags_given(options: SourceOptions, *, but: Iterable[str]) -> list[str]:
+def _flags_given(options: SourceOptions, *, but: Iterable[str]) -> list[str]:
     """The flags of the options that differ from their defaults."""
     fields = (field for field in dataclasses.fields(options) if field.name not in but)
     return [f"--{x.name}" for x in fields if getattr(options, x.name) != x.default]

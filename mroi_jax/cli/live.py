@@ -1,0 +1,115 @@
+"""The live sources of `query` and `loops`: a camera, a stream, or paths on standard input."""
+
+import argparse
+import collections
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mroi_jax.cli.console import counted, say
+from mroi_jax.cli.source_flags import source_options
+from mroi_jax.errors import MroiError
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.options import SourceOptions
+from mroi_jax.sources.addresses import address_of
+from mroi_jax.sources.cameras import TIMEOUT, Camera
+from mroi_jax.sources.live import THINNING, LiveSource
+from mroi_jax.sources.path_lines import read_path_lines
+
+_STANDARD_INPUT = "-"
+_SECONDS_BETWEEN_COUNTS = 60
+
+
+def add_live(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "SOURCE may also be live: camera:0, a URL such as rtsp://host/path, or - for paths on "
+        "standard input."
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        help=f"how long to wait for a picture from a camera or a stream (by default {TIMEOUT:g})",
+    )
+
+
+def check_live(arguments: argparse.Namespace) -> None:
+    """Refuses a live source where a command would take it for a file, or wait for its end."""
+    sources = getattr(arguments, "sources", [])
+    if not (live := next((x for x in sources if x == _STANDARD_INPUT or address_of(x)), None)):
+        return
+    name = address.name if (address := address_of(live)) else "standard input"
+    if "timeout" not in arguments:
+        raise MroiError(f"only query and loops read {name}, which is live; name files instead")
+    if len(sources) > 1:
+        raise MroiError(f"{name} is live, so no other source would get its turn; give it alone")
+    for flag in ("report", "coordinator"):
+        if getattr(arguments, flag, None):
+            raise MroiError(f"--{flag} needs all frames first, and {name} is live; leave it out")
+    if not address and (thinning := [x for x in THINNING if x in source_options(arguments)]):
+        raise MroiError(
+            f"--{thinning[0]} would leave paths on standard input without an answer; leave it "
+            "out, and send only the paths that you want"
+        )
+
+
+@contextlib.contextmanager
+def live_source(
+    arguments: argparse.Namespace, *, unique_names: bool = False
+) -> Iterator[LiveSource | None]:
+    """Yields None for files. However the block ends, a camera's frames are then counted."""
+    source = arguments.sources[0]
+    if source == _STANDARD_INPUT:
+        frames = _from_standard_input()
+        yield LiveSource(_with_unique_names(frames) if unique_names else frames)
+    elif address_of(source):
+        timeout = TIMEOUT if arguments.timeout is None else arguments.timeout
+        camera = _CountedCamera(source, timeout=timeout)
+        try:
+            yield camera
+        finally:
+            camera.say_counts()
+    else:
+        yield None
+
+
+class _CountedCamera(Camera):
+    """Says what it found, and from time to time how many frames it has dropped."""
+
+    def frames(self, options: SourceOptions) -> Iterator[Frame]:
+        return self._announced(super().frames(options))
+
+    def say_counts(self) -> None:
+        if self.taken:
+            say(
+                f"Took {counted(self.taken, 'frame')} of {self.name}, and dropped {self.dropped:,}."
+            )
+
+    def _announced(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        said_at, dropped = time.monotonic(), 0
+        for frame in frames:
+            if self.taken == 1:
+                height, width, _ = np.asarray(frame.pixels).shape
+                say(f"Reading frames of {width}x{height} pixels from {self.name}.")
+            if self.dropped > dropped and time.monotonic() > said_at + _SECONDS_BETWEEN_COUNTS:
+                said_at, dropped = time.monotonic(), self.dropped
+                self.say_counts()
+            yield frame
+
+
+def _from_standard_input() -> Iterator[Frame]:
+    say("Reading paths from standard input.")  # The warm-up is over by now.
+    yield from read_path_lines(sys.stdin.buffer)
+
+
+def _with_unique_names(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """A caller may write every frame to the same file. Its second frame becomes NAME#2."""
+    uses = collections.Counter[str]()
+    for frame in frames:
+        uses[frame.name] += 1
+        count = uses[frame.name]
+        yield dataclasses.replace(frame, name=f"{frame.name}#{count}") if count > 1 else frame
