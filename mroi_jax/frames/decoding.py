@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.exif import time_taken
+from mroi_jax.frames.levels import to_bytes
 from mroi_jax.kernels.resize import Size
 
 FORMAT_NAMES = "JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP, GIF or PGM"
@@ -136,7 +137,7 @@ def _decode_deep(content: bytes) -> Image.Image:
     deep_bgr = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if deep_bgr is None:
         raise MroiError("its pixels are cut off or damaged")
-    return Image.fromarray(_to_bytes(deep_bgr)[..., ::-1])
+    return Image.fromarray(to_bytes(deep_bgr)[..., ::-1])
 
 
 def _pixels(image: Image.Image, orientation: int | None) -> Pixels:
@@ -144,15 +145,9 @@ def _pixels(image: Image.Image, orientation: int | None) -> Pixels:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
     if image.mode.startswith("I"):  # Pillow's own conversion clips at 255.
-        return _to_bytes(np.asarray(image))
+        return to_bytes(np.asarray(image))
     if image.mode == "F":
         raise MroiError("its pixels are floats, whose range is unknown")
     if image.mode == "P":
         image = image.convert("RGBA")  # Straight to RGB, Pillow warns about transparency.
     return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
-
-
-def _to_bytes(deep: np.ndarray) -> Pixels:
-    """Cameras fill 10, 12, 14 or 16 bits. The percentile keeps hot pixels from hiding which."""
-    bits = max(int(np.percentile(deep, 99.9)).bit_length(), 8)
-    return (deep >> (bits + bits % 2 - 8)).clip(0, 255).astype(np.uint8)
