@@ -32,7 +32,8 @@ class Adder:
 
     Attributes:
         store: None in those processes of a job that only help to describe.
-        move_known: Whether places that are in the map already take the frames' positions.
+        move_known: Whether places that are in the map already are placed anew: each takes its
+            frame's position and heading, or loses its own if the frame has none.
     """
 
     store: Store | None
@@ -57,8 +58,7 @@ class Adder:
         wanted = set(new)
         self.job.from_leader("".join("+" if frame in wanted else "-" for frame in frames))
         repeated = [frame for frame in frames if frame.name in known]
-        moves = {x.name: x.position for x in repeated if self.move_known and x.position}
-        moved = store.move(moves) if moves else 0
+        moved = place_anew(store, repeated) if self.move_known else 0
         _assign_traverses(store, repeated, new)
 
         total = Added(0, skipped, moved)
@@ -82,6 +82,13 @@ class Adder:
         for _ in describe_frames(self.extractor, new, self.job, on_unreadable=lambda _: None):
             pass
         return Added(*self.job.from_leader())
+
+
+def place_anew(store: Store, frames: Sequence[Frame]) -> int:
+    """Gives known places what their frames have, or lack. Counts the places that this changed."""
+    if not frames:
+        return 0
+    return store.move({x.name: x.position for x in frames}, {x.name: x.heading for x in frames})
 
 
 def new_frames(
@@ -118,7 +125,15 @@ def _assign_traverses(store: Store, repeated: Sequence[Frame], new: Sequence[Fra
 
 def _commit(store: Store, batches: Sequence[Described]) -> Added:
     places = [
-        Place(x.name, digest, x.folder, x.number, str(x.time) if x.time else time, x.position)
+        Place(
+            x.name,
+            digest,
+            x.folder,
+            x.number,
+            str(x.time) if x.time else time,
+            x.position,
+            x.heading,
+        )
         for batch in batches
         for x, digest, time in zip(batch.frames, batch.digests, batch.times, strict=True)
     ]

@@ -1,13 +1,14 @@
 """Builds a map from sources."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mroi_jax.adding import Adder, new_frames
+from mroi_jax.adding import Adder, new_frames, place_anew
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.extraction.describing import on_devices
@@ -84,7 +85,8 @@ def build_map(
         if on_estimate and isinstance(work, _Listed):
             to_come = (work.places - store.count()) * bytes_a_place(store.method)
             on_estimate(work.places, store.path.stat().st_size + to_come)
-        result = adder(store).add(work.frames) + Added(0, work.passed)
+        resumed = Added(0, len(work.passed), place_anew(store, work.passed))
+        result = adder(store).add(work.frames) + resumed
         if not store.count():
             store.close()
             store.path.unlink()
@@ -97,7 +99,7 @@ def build_map(
 class _Listed:
     """Frames that are all known before the work starts."""
 
-    passed = 0
+    passed: Sequence[Frame] = ()
 
     def __init__(self, frames: list[Frame]) -> None:
         self.frames, self.digest_of = frames, functools.cache(Frame.digest)
@@ -118,11 +120,12 @@ class _Stream:
     """Frames that can be read only once.
 
     Attributes:
-        passed: How many of them were read to resume a map, and found in it.
+        passed: Those that were read to resume a map and were found in it, without their pixels.
     """
 
     def __init__(self, frames: Iterator[Frame], job: Job, overwrite: bool) -> None:
-        self.frames, self.digest_of, self.passed = frames, Frame.digest, 0
+        self.frames, self.digest_of = frames, Frame.digest
+        self.passed: list[Frame] = []
         self.command = os.urandom(32)  # No finished map can be known to hold all of a stream.
         # Looking uses frames up, which a new start or another process would then lack.
         self._may_resume = not overwrite and not job.has_several_processes
@@ -140,5 +143,5 @@ class _Stream:
                 if store.digests([frame.name]).get(frame.name) != digest:
                     return False
                 waiting.pop(frame.name, None)
-                self.passed += 1
+                self.passed.append(dataclasses.replace(frame, pixels=""))
         return True
