@@ -19,7 +19,12 @@ from mroi_jax.mapfile.finding import find_frames
 from mroi_jax.mapfile.folders import image_path
 from mroi_jax.mapfile.places import Place
 from mroi_jax.place_map import PlaceMap
-from mroi_jax.results.pair_lists import check_pair_names, write_frames, write_pairs
+from mroi_jax.results.pair_lists import (
+    check_pair_images,
+    check_pair_names,
+    write_frames,
+    write_pairs,
+)
 from mroi_jax.results.pairing import image_pairs, neighbours_in_time
 
 _VIDEO_NEIGHBOURS = 5
@@ -95,6 +100,7 @@ def _names(
         raise MroiError(f"{outside[0]} is not under --root {root}; choose a folder that holds all")
     names |= {frame.name: frame.name for frame in frames if frame.is_in_recording}
     check_pair_names(names.values(), frames_as_images=True)
+    check_pair_images(paths.values())
     return root, names
 
 

@@ -46,18 +46,29 @@ def size_of(target: Target, source_size: Size) -> Size:
 
 def read_picture(path: Path, target: Target) -> Picture:
     """Reads an image file at a size."""
+    with _opened(path) as file:
+        open_image(file)  # Refuses a video or an archive before reading it all.
+        file.seek(0)
+        content = file.read()
+        return content_picture(content, target, hashlib.sha256(content).digest())
+
+
+def content_picture(content: bytes, target: Target, digest: bytes) -> Picture:
+    """Decodes the bytes of an image file at a size. Damage raises errors of many types."""
 
     def least_size(source_size: Size) -> Size:
         height, width = size_of(target, source_size)
         return round(height * _MARGIN), round(width * _MARGIN)
 
-    with _opened(path) as file:
-        open_image(file)  # Refuses a video or an archive before reading it all.
-        file.seek(0)
-        content = file.read()
-        pixels, source_size, time = decode(content, least_size)
-    resized = _resize(pixels, size_of(target, source_size))
-    return Picture(resized, hashlib.sha256(content).digest(), source_size, time)
+    pixels, source_size, time = decode(content, least_size)
+    return Picture(_resize(pixels, size_of(target, source_size)), digest, source_size, time)
+
+
+def read_format(path: Path) -> str | None:
+    """Pillow's name for the format, whatever the suffix says. None if the file is unreadable."""
+    with contextlib.suppress(UnreadableImageError), _opened(path) as file:
+        return open_image(file).format
+    return None
 
 
 def read_tags(path: Path) -> tuple[Geographic | None, str | None]:
@@ -115,11 +126,12 @@ def _opened(path: Path) -> Iterator[io.BufferedReader]:
             yield file
     except Exception as error:  # Pillow reports a damaged file with errors of many types.
         raise UnreadableImageError(
-            f"cannot read {path} ({_cause(error)}); replace, convert or remove it"
+            f"cannot read {path} ({cause_of(error)}); replace, convert or remove it"
         ) from error
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
+    """What a library's error says, in one line."""
     return getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
 
 
@@ -129,7 +141,7 @@ def _checked_pixels(image: ArrayLike | Image.Image) -> np.ndarray:
         pixels = upright_pixels(image) if isinstance(image, Image.Image) else np.asarray(image)
     except Exception as error:  # A ragged list, a tensor on a GPU, a PIL image of a cut-off file.
         raise MroiError(
-            f"this {type(image).__name__} gives no pixels ({_cause(error)}); {expected}"
+            f"this {type(image).__name__} gives no pixels ({cause_of(error)}); {expected}"
         ) from error
     is_image = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,)) and pixels.size
     if pixels.dtype != np.uint8 or not is_image:

@@ -25,6 +25,13 @@ from mroi_jax.frames.images import (
 MAX_THREADS = 8  # More only queue for the interpreter's lock.
 
 
+def decoding_pool(stack: contextlib.ExitStack) -> ThreadPoolExecutor:
+    """Threads whose work stops when `stack` is closed."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+    stack.callback(pool.shutdown, cancel_futures=True)
+    return pool
+
+
 class PixelReader(abc.ABC):
     """One frame's pixels, not yet decoded. A new kind of recording subclasses this."""
 
@@ -46,8 +53,7 @@ class PixelReader(abc.ABC):
 
         By default the frames are read in parallel. Override it if they must be decoded in order.
         """
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
-        stack.callback(pool.shutdown, cancel_futures=True)
+        pool = decoding_pool(stack)
         return (pool.submit(reader.read, size) for reader in readers)
 
     @classmethod

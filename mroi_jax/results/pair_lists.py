@@ -10,11 +10,14 @@ from PIL import Image
 from mroi_jax.atomic import replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import read_format
 from mroi_jax.frames.names import split_frame_name
 from mroi_jax.sources.reading import OnUnreadable, read_batches
 
 # Neither reader knows quotes: both split at spaces, and COLMAP takes "#" for a comment.
 _UNWRITABLE = re.compile(r"^#|\s|[\udc80-\udcff]")  # The last stand for bytes outside UTF-8.
+# hloc loads images with OpenCV, which reads no HEIC, and the others only in some of its builds.
+_BEYOND_OPENCV = {"HEIF": "HEIC", "AVIF": "AVIF", "GIF": "GIF"}
 _NAMES_SHOWN = 3
 _JPEG_QUALITY = 95
 
@@ -48,6 +51,18 @@ def check_pair_names(names: Iterable[str], *, frames_as_images: bool = False) ->
         raise MroiError(
             "a pair list cannot hold names with a space, a leading # or bytes outside UTF-8: "
             f"{', '.join(map(repr, bad[:_NAMES_SHOWN]))}{more}; rename them, or write CSV instead"
+        )
+
+
+def check_pair_images(paths: Iterable[Path]) -> None:
+    """Refuses the images that hloc cannot load. Call it before the long work."""
+    unfit = [(path, kind) for path in paths if (kind := read_format(path)) in _BEYOND_OPENCV]
+    if unfit:
+        path, kind = unfit[0]
+        more = f", like {len(unfit) - 1:,} more" if len(unfit) > 1 else ""
+        raise MroiError(
+            f"{path} is {_BEYOND_OPENCV[str(kind)]}, which hloc cannot load{more}; "
+            "convert such images to JPEG, and pair those"
         )
 
 

@@ -14,20 +14,24 @@ from mroi_jax.frames.images import Target
 from mroi_jax.frames.names import VIDEO_SUFFIXES, joined_name
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.placing import place_frames
+from mroi_jax.sources.bag_files import BAG_SUFFIXES, is_bag_folder
+from mroi_jax.sources.bags import list_bag
 from mroi_jax.sources.folders import list_folder, list_image, passed_over, walk
 from mroi_jax.sources.streams import Intake, in_groups, spooled
 from mroi_jax.sources.thinning import thin
 from mroi_jax.sources.videos import list_video
 
 Source = str | os.PathLike[str]
-PassedOver = dict[
-    Path, str
-]  # Files that give no frames, each with its kind, such as "depth image".
+# Files that give no frames, each with its kind, such as "depth image".
+PassedOver = dict[Path, str]
+
+_Lister = Callable[[Path, str, SourceOptions], list[Frame]]
 
 # For each kind of file that holds many frames: what lists them, given its path and its name.
-RECORDINGS: dict[str, Callable[[Path, str, SourceOptions], list[Frame]]] = dict.fromkeys(
-    VIDEO_SUFFIXES, list_video
-)
+RECORDINGS: dict[str, _Lister] = {
+    **dict.fromkeys(VIDEO_SUFFIXES, list_video),
+    **dict.fromkeys(BAG_SUFFIXES, list_bag),
+}
 
 _PLAIN = SourceOptions()
 
@@ -142,22 +146,30 @@ def _list_path(source: Source, options: SourceOptions, left_out: PassedOver) -> 
         list_file = RECORDINGS.get(path.suffix.lower(), list_image)
         return list_file(path, joined_name(path.name), options)
     folders = [(x, files, x.relative_to(path.parent).as_posix()) for x, files in walk(path)]
+    if is_bag_folder(folders[0][1]):
+        return list_bag(path, joined_name(path.name), options)
     for folder in folders:
         for kind, files in passed_over(*folder).items():
             left_out |= dict.fromkeys(files, kind.removesuffix("s"))
-    recordings = {
-        file: joined_name(name, file.name)
-        for _, files, name in folders
-        for file in files
-        if file.suffix.lower() in RECORDINGS
-    }
+    recordings = [recording for folder in folders for recording in _recordings(*folder)]
     if frames := [frame for folder in folders for frame in list_folder(*folder, options)]:
-        left_out |= dict.fromkeys(recordings, "video")
+        left_out |= {x: "bag" if lister is list_bag else "video" for x, _, lister in recordings}
     else:
-        for file, name in recordings.items():
-            frames += RECORDINGS[file.suffix.lower()](file, name, options)
+        frames = [frame for x, name, lister in recordings for frame in lister(x, name, options)]
     if not frames:
         raise MroiError(
-            f"{source} holds no images or videos; name a folder of {FORMAT_NAMES} files, or a video"
+            f"{source} holds no images or videos; name a folder of {FORMAT_NAMES} files, "
+            "a video or a bag"
         )
     return frames
+
+
+def _recordings(folder: Path, files: list[Path], name: str) -> list[tuple[Path, str, _Lister]]:
+    """The path and the name of each recording in a folder, with what lists it."""
+    if is_bag_folder(files):
+        return [(folder, joined_name(name), list_bag)]
+    return [
+        (file, joined_name(name, file.name), lister)
+        for file in files
+        if (lister := RECORDINGS.get(file.suffix.lower()))
+    ]
