@@ -4,7 +4,10 @@ import argparse
 from typing import Any
 
 _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
-    "positions": (str, "FILE", "a CSV table, a GPX track, or KITTI or TUM poses"),
+    "positions": (str, "FILE", "a table, a track, or a list of poses"),
+    "columns": (str, "LIST", "which of a table's columns is which, such as name=key,latitude=3"),
+    "units": (str, "LIST", "of a table, such as mm or time=ms,heading=rad"),
+    "crs": (str, "CODE", "of a table's coordinates: local, or a code such as EPSG:32756"),
     "clock_offset": (float, "SECONDS", "to add to the camera's clock to get the track's"),
     "start_time": (str, "TIME", "of the first frame, such as 2026-05-01T14:30:00+02:00"),
     "time_zone": (str, "ZONE", "of times that carry none, such as +02:00 or Europe/Berlin"),

@@ -38,6 +38,9 @@ Position = Geographic | Utm | Local
 
 SYSTEMS: dict[str, type[Position]] = {"wgs84": Geographic, "utm": Utm, "local": Local}
 
+BAND_S_NORTHINGS = (35e5, 45e5)  # Metres, from 32° to 40° north, with a margin.
+
+_BANDS = "CDEFGHJKLMNPQRSTUVWX"  # Each is 8° of latitude, from 80° south.
 _SYSTEM_OF = {kind: system for system, kind in SYSTEMS.items()}
 _KIND_WITH = {frozenset(kind._fields): kind for kind in SYSTEMS.values()}
 _ZONE = re.compile(r"([1-9]|[1-5][0-9]|60)[C-HJ-NP-X]")
@@ -85,7 +88,8 @@ def _fault(position: Position) -> str | None:
         )
     if isinstance(position, Utm) and position.zone and not _ZONE.fullmatch(position.zone):
         return f"{position.zone!r} is not a UTM zone; write its number and band, as in 56J"
-    if isinstance(position, Utm) and position.zone[-1:] == "S" and not 35e5 < position[1] < 45e5:
+    low, high = BAND_S_NORTHINGS
+    if isinstance(position, Utm) and position.zone[-1:] == "S" and not low < position[1] < high:
         return (
             f"the S of zone {position.zone} is the band from 32° to 40° north, but the northing "
             "lies elsewhere; for the southern hemisphere write a band from C to M"
@@ -121,6 +125,20 @@ def to_geographic(position: Position) -> Geographic | None:
         degrees = utm.to_latlon(easting, northing, int(zone[:-1]), zone[-1], strict=False)
         return Geographic(*map(float, degrees))
     return position if isinstance(position, Geographic) else None
+
+
+def latitude_bands(
+    points: Sequence[tuple[float, float]], are_southern: Sequence[bool]
+) -> list[str]:
+    """The letter of the band of each easting and northing, given its hemisphere."""
+    if not points:
+        return []
+    easting, northing = np.clip(np.array(points, np.float64), 0, [1e6, 1e7]).T
+    from_equator = northing - 1e7 * np.array(are_southern)
+    # Every zone gives the same latitudes.
+    latitudes, _ = utm.to_latlon(easting, from_equator, 31, northern=True, strict=False)
+    steps = np.clip(np.abs(latitudes) // 8, 0, 9).astype(int)
+    return [_BANDS[index] for index in np.where(are_southern, 9 - steps, 10 + steps)]
 
 
 def to_json(position: Position) -> dict[str, float | str]:

@@ -13,7 +13,10 @@ class SourceOptions:
     """Where positions and times come from, and which frames of each traverse to keep.
 
     Attributes:
-        positions: A table, a GPX track, or KITTI or TUM poses. It replaces EXIF and @utm@ names.
+        positions: A table, a track, or a list of poses. It replaces EXIF and @utm@ names.
+        columns: Which of the table's columns is which, such as "name=key,latitude=3".
+        units: The table's units, such as "mm" or "time=ms,heading=rad", whatever its header says.
+        crs: The table's coordinate system: "local", or a code such as "EPSG:32756".
         clock_offset: Seconds to add to the camera's clock to get the track's.
         start_time: When the first frame was taken, in place of what the files say.
         time_zone: The zone of times that carry none, such as "+02:00" or "Europe/Berlin".
@@ -31,6 +34,9 @@ class SourceOptions:
     """
 
     positions: str | os.PathLike[str] | None = None
+    columns: str | None = None
+    units: str | None = None
+    crs: str | None = None
     clock_offset: float = 0.0
     start_time: str | datetime.datetime | None = None
     time_zone: str | None = None
@@ -52,6 +58,12 @@ class SourceOptions:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise MroiError(f"--{name} is {value}; give a number above 0")
+        for name in ("columns", "units", "crs"):
+            value = getattr(self, name)
+            if value is not None and not isinstance(value, str):
+                raise MroiError(f"{name} is {value!r}; give the text that --{name} takes")
+            if value and self.positions is None:
+                raise MroiError(f"--{name} describes a table of positions; add --positions")
         if not math.isfinite(self.clock_offset):
             raise MroiError(f"--clock_offset is {self.clock_offset}; give a number of seconds")
 

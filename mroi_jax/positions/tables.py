@@ -8,7 +8,7 @@ import math
 import os
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
+# A number, an angle such as 27°30'S, or a hemisphere.
+_FIGURE = re.compile(r"[NSEW]|[NSEW]? ?[-+\N{MINUS SIGN}.]?\d(?:[\d\W]|deg|[eEº])*[NSW]?")
 
 
 class Row(NamedTuple):
@@ -44,12 +46,16 @@ class Table:
 
     Attributes:
         columns: The index of each column that the header names; empty without a header.
+        header: The header's cells as they are written, or none.
+        title: The rows above the header, or above the figures of a table that has no header.
     """
 
     path: Path
     columns: dict[str, int]
     rows: list[Row]
     delimiter: str
+    header: Row
+    title: list[Row]
 
     @property
     def width(self) -> int:
@@ -66,6 +72,15 @@ class Table:
         """One cell for each row."""
         index = self.columns[column] if isinstance(column, str) else column
         return [row.cells[index] for row in self.rows]
+
+    def joined(self, *columns: str) -> list[str]:
+        """Each row's cells in those of the columns that the table has, as one text."""
+        indices = [self.columns[column] for column in columns if column in self.columns]
+        return [" ".join([row.cells[index] for index in indices]).strip() for row in self.rows]
+
+    def heading(self, index: int) -> str:
+        """A column's cell in the header, which is empty if there is no such cell."""
+        return "".join(self.header.cells[index : index + 1])
 
     def numbers(self, column: Column) -> list[float | None]:
         """One finite number for each row, or None for a cell that is empty or says "n/a"."""
@@ -105,7 +120,7 @@ class Table:
         return False
 
     def _number(self, row: Row, cell: str, mark: str) -> float | None:
-        if cell.casefold() in _NOTHING:
+        if is_nothing(cell):
             return None
         if _NUMBER[mark].fullmatch(cell) and re.match(r"[^eE]*\d", cell):
             number = float(re.sub(rf"[^\deE+{mark}-]", "", cell).replace(",", "."))
@@ -125,43 +140,67 @@ def read_table(
             and a unit in brackets do not count. The header is the row that names the most, two
             at least, and what stands above it is a title. Without one, every row is data.
     """
-    path = Path(path)
+    known = by_spelling(spellings or {})
+    table = read_cells(Path(path), lambda cell: known.get(plain(cell)))
+    names = [known.get(plain(cell)) for cell in table.header.cells]
+    return dataclasses.replace(table, columns=named_columns(table, names, "rename one"))
+
+
+def read_cells(
+    path: Path, column_of: Callable[[str], str | None], *, has_figures: bool = False
+) -> Table:
+    """Reads a table as `read_table` does, but leaves `columns` for the caller to fill.
+
+    Args:
+        path: A UTF-8 file.
+        column_of: The column that a cell of the header would name, if any.
+        has_figures: Whether each row holds coordinates, which tells it from a title.
+    """
     text = _text(path, read_bytes(path))
     lines = max(text.count("\n"), text.count("\r"))
     _check_count(path, lines, MAX_LINES, "lines")
-    known = {
-        _plain(other): name for name, rest in (spellings or {}).items() for other in (name, *rest)
-    }
     starts = {delimiter: _first_rows(path, text, delimiter) for delimiter in _DELIMITERS}
-    headers = [
-        (delimiter, row.line, [known.get(_plain(cell)) for cell in _uncommented(row, delimiter)])
-        for delimiter, rows in starts.items()
-        for row in rows
-    ]
-    # Words of a title may be names of columns, so spaces count only if nothing else does.
-    headers = [header for header in headers if len(set(header[2]) - {None}) >= 2]
-    headers = [header for header in headers if header[0] != " "] or headers
-    delimiter, header_line, names = max(
-        headers, key=lambda header: len(set(header[2]) - {None}), default=("", 0, [])
-    )
-    delimiter = delimiter or _delimiter(starts)
+    delimiter, header = _header(starts, column_of) or (_delimiter(starts), Row(0, []))
     _check_count(path, text.count(delimiter) + lines, MAX_CELLS, "cells")
-    rows = [
-        row
-        for row in _rows(path, text, delimiter)
-        if row.line > header_line and not _is_comment(row, delimiter)
-    ]
+    rows = [row for row in _rows(path, text, delimiter) if not _is_comment(row, delimiter)]
+    title = list(itertools.takewhile(lambda row: row.line < header.line, rows))
+    rows = [row for row in rows if row.line > header.line]
     if not rows:
         raise MroiError(f"{path} has no rows of data; check that it is the right file")
-    columns = {name: index for index, name in enumerate(names) if name}
-    table = Table(path, columns, rows, delimiter)
-    for name in columns:
-        if names.count(name) > 1:
-            raise table.error(Row(header_line, []), f"two columns may be the {name}; rename one")
-    width = len(names) or _usual_width(rows)
+    if has_figures and not header.cells:
+        first = next((n for n, row in enumerate(rows[:_ROWS_SEARCHED]) if _has_figures(row)), 0)
+        title, rows = rows[:first], rows[first:]
+    # OpenDroneMap's list starts with its projection, and any of its rows may have further cells.
+    is_ragged = bool(title) and delimiter == " "
+    width = len(header.cells) or _filled_width(rows, is_ragged)
     _check_count(path, len(rows) * width, MAX_CELLS, "cells")
+    table = Table(path, {}, rows, delimiter, header, title)
     _square(table, width)
     return table
+
+
+def by_spelling(spellings: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """The column that each spelling names, keyed by its `plain` form."""
+    return {plain(other): name for name, rest in spellings.items() for other in (name, *rest)}
+
+
+def plain(heading: str) -> str:
+    """A cell of a header without its letter case, its punctuation and what is in brackets."""
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", heading.casefold())
+
+
+def is_nothing(cell: str) -> bool:
+    """Whether a cell is empty, or says so, as "n/a" does."""
+    return cell.casefold() in _NOTHING
+
+
+def named_columns(table: Table, names: list[str | None], cure: str) -> dict[str, int]:
+    """The index of each name. One that repeats is an error, which ends with `cure`."""
+    columns: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if name and columns.setdefault(name, index) != index:
+            raise table.error(table.header, f"two columns may be the {name}; {cure}")
+    return columns
 
 
 def read_bytes(path: Path) -> bytes:
@@ -192,10 +231,6 @@ def _text(path: Path, content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise MroiError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from error
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
@@ -230,18 +265,39 @@ def _uncommented(row: Row, delimiter: str) -> list[str]:
     return row.cells[1:] if delimiter == " " and row.cells[0] == "#" else row.cells
 
 
+def _header(
+    starts: dict[str, list[Row]], column_of: Callable[[str], str | None]
+) -> tuple[str, Row] | None:
+    """The delimiter and the row that name the most columns, if they name two."""
+    headers = []
+    for delimiter, rows in starts.items():
+        for row in rows:
+            cells = _uncommented(row, delimiter)
+            if (count := len(set(map(column_of, cells)) - {None})) >= 2:
+                # Words of a title may be names of columns, so spaces count only if all else fails.
+                headers.append(((delimiter != " ", count), delimiter, Row(row.line, cells)))
+    return max(headers, key=lambda header: header[0])[1:] if headers else None
+
+
+def _has_figures(row: Row) -> bool:
+    """Whether it has nothing but figures, or two side by side."""
+    cells = [cell for cell in row.cells if cell]
+    fits = [is_nothing(cell) or bool(_FIGURE.fullmatch(cell)) for cell in cells]
+    return all(fits) or any(map(all, itertools.pairwise(fits)))
+
+
 def _delimiter(starts: dict[str, list[Row]]) -> str:
-    """The first that parts most rows."""
+    """The first that parts most rows, or all but a title."""
     for delimiter, rows in starts.items():
         parted = [len(row.cells) > 1 for row in rows if not _is_comment(row, delimiter)]
-        if 2 * sum(parted) > len(parted):
+        if 2 * sum(parted) > len(parted) or parted == [False, True]:
             return delimiter
     return _DELIMITERS[0]
 
 
-def _usual_width(rows: list[Row]) -> int:
+def _filled_width(rows: list[Row], is_ragged: bool) -> int:
     """Without the empty columns that a spreadsheet adds on the right."""
-    usual = statistics.mode(len(row.cells) for row in rows)
+    usual = (max if is_ragged else statistics.mode)([len(row.cells) for row in rows])
     return max(
         (n for row in rows for n, cell in enumerate(row.cells[:usual], 1) if cell), default=1
     )
