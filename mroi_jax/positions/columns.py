@@ -112,6 +112,11 @@ class PositionTable(Table):
             f"give it with --units, such as {example}",
         )
 
+    def is_suffixed(self, column: str) -> bool:
+        """Whether the column is known only through a suffix, as time_ms is."""
+        heading = self.heading(self.columns[column]) if column in self.columns else ""
+        return bool(heading) and plain(heading) not in _KNOWN and column not in self.chosen
+
     def spare_columns(self) -> list[int]:
         """The indices of the columns that have no meaning yet."""
         return sorted(set(range(self.width)) - set(self.columns.values()))

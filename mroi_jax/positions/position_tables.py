@@ -38,12 +38,13 @@ def place_by_table(path: Path, frames: Sequence[Frame], options: SourceOptions) 
     table = _read(path, frames, options)
     positions = read_positions(table, frames if options.read_exif else [])
     headings = read_headings(table, positions)
-    if not (table.has("name") or table.has("frame")):
-        is_timed = table.has("time") or table.has("date")
-        if not (is_timed and _have_times(frames)):
-            table = with_naming_column(table, frames)
-        if is_timed and not (table.has("name") or table.has("frame")):
-            return place_on_track(_track(table, positions, headings, options), frames, options)
+    is_timed = table.has("time") or table.has("date")
+    if not _is_keyed(table) and not (is_timed and _have_times(frames)):
+        table = with_naming_column(table, frames)
+    if is_timed and not _is_keyed(table):
+        if placed := _by_time(table, positions, headings, frames, options):
+            return placed
+        table = with_naming_column(table, frames)
     if options.clock_offset:
         raise MroiError(f"the positions in {path} do not go by time; leave out --clock_offset")
     if table.has("name"):
@@ -73,11 +74,38 @@ def _read(path: Path, frames: Sequence[Frame], options: SourceOptions) -> Positi
     return read_position_table(path, options)
 
 
+def _is_keyed(table: PositionTable) -> bool:
+    return table.has("name") or table.has("frame")
+
+
 def _have_times(frames: Sequence[Frame]) -> bool:
     def any_timed(frames: Sequence[Frame]) -> bool:
         return any(frame.time or frame.seconds is not None for frame in frames)
 
     return any_timed(frames) or any_timed(with_listed_stamps(frames))
+
+
+def _by_time(
+    table: PositionTable,
+    positions: _Positions,
+    headings: list[float | None],
+    frames: Sequence[Frame],
+    options: SourceOptions,
+) -> list[Frame] | None:
+    """The placed frames, or None for a log with a row for each frame, on a clock of its own.
+
+    Only a time such as "time_ms" may be on such a clock. One that is called "time" never is.
+    """
+    may_go_by_line = (
+        len(table.rows) == len(frames) and table.is_suffixed("time") and not options.clock_offset
+    )
+    try:
+        placed = place_on_track(_track(table, positions, headings, options), frames, options)
+    except MroiError:
+        if may_go_by_line:
+            return None
+        raise
+    return None if may_go_by_line and not all(frame.position for frame in placed) else placed
 
 
 def _by_key(

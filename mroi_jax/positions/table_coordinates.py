@@ -36,11 +36,12 @@ def read_positions(table: PositionTable, frames: Sequence[Frame]) -> list[Positi
     unit = _plane_unit(table, east, north) if kind is not Geographic else None
     if table.crs and (kind is not Geographic or table.crs.system == "local"):
         kind = SYSTEMS[table.crs.system]
+    has_poses = "qw" in table.columns or "r00" in table.columns
+    is_settled = kind is Geographic or unit or table.crs or has_poses
     if unit and unit.kind == "angle":
         kind = Geographic
-    elif kind is not Geographic and not (unit or table.crs or {"qw", "r00"} & set(table.columns)):
-        if degrees := _axes_if_degrees(table, east, north, frames):
-            kind, (east, north) = Geographic, degrees
+    elif not is_settled and (degrees := _axes_if_degrees(table, east, north, frames)):
+        kind, (east, north) = Geographic, degrees
     columns: list[Sequence]
     if kind is Geographic:
         columns = [read_degrees(table, "latitude", north), read_degrees(table, "longitude", east)]
