@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.positions.crs import Crs, is_crs_name, parse_crs
+from mroi_jax.positions.crs import Crs, flagged_crs, is_crs_name, parse_crs
 from mroi_jax.positions.tables import Table, by_spelling, named_columns, plain, read_cells
 from mroi_jax.positions.units import Unit, parse_unit
 
@@ -46,6 +46,8 @@ _SPELLINGS = {
 _KNOWN = by_spelling(_SPELLINGS)
 # "Yaw" is measured in too many ways to be known by its name, so only a flag or a format sets it.
 _CHOICES = (*_SPELLINGS, "yaw")
+_FIRST_AXES = ("latitude", "easting", "x")
+_EXTRAS = ("heading", "heading_ref", "unit", "qx", "qy", "qz")
 _KINDS = {
     **dict.fromkeys(("x", "y", "easting", "northing"), ("length", "angle")),
     **dict.fromkeys(("latitude", "longitude", "heading", "yaw"), ("angle",)),
@@ -135,7 +137,7 @@ def read_position_table(path: Path, options: SourceOptions) -> PositionTable:
     table = read_cells(
         path, lambda cell: typed.get(plain(cell)) or _meaning(cell)[0], has_figures=True
     )
-    crs = _crs(table, options.crs)
+    crs = flagged_crs(options.crs) or _titled_crs(table)
     chosen = {name: _index(table, label) for name, label in choices.items() if label}
     if table.header.cells:
         cells = table.header.cells
@@ -147,13 +149,15 @@ def read_position_table(path: Path, options: SourceOptions) -> PositionTable:
             for cell, (name, _) in zip(cells, meanings, strict=True)
         ]
     else:
-        cells = _implied_header(table, crs, is_described=bool(chosen))
+        cells = _implied_header(table, crs, is_described=not chosen.keys().isdisjoint(_FIRST_AXES))
         meanings = [_meaning(cell) for cell in cells]
         names = [cell.partition("(")[0] for cell in cells]
     names = [
         None if name in (*choices, "-") or index in chosen.values() else name
         for index, name in enumerate(names)
     ]
+    # Positions can do without these, so two that compete are both passed over.
+    names = [None if name in _EXTRAS and names.count(name) > 1 else name for name in names]
     columns = named_columns(table, names, "choose one with --columns") | chosen
     notes = {name: meanings[index][1] for name, index in columns.items() if index < len(meanings)}
     return PositionTable(
@@ -183,7 +187,10 @@ def _meaning(cell: str) -> tuple[str | None, str]:
 
 
 def _implied_header(table: Table, crs: Crs | None, *, is_described: bool) -> list[str]:
-    """The header of the format that a table without one is in."""
+    """The header of the format that a table without one is in.
+
+    If the flags say where its coordinates are, it `is_described`, and its width tells nothing.
+    """
     titles = _titles(table)
     if any(map(is_crs_name, titles)):  # OpenDroneMap's geo.txt.
         return ["name", "x", "y", "z", "heading"][: table.width]
@@ -194,20 +201,14 @@ def _implied_header(table: Table, crs: Crs | None, *, is_described: bool) -> lis
         # COLMAP's list has the latitude first, though x is the longitude everywhere else.
         is_doubtful = crs is not None and crs.system == "wgs84"
         return ["name"] if is_doubtful else ["name", "x", "y", "z"][: table.width]
-    return _HEADERLESS.get(table.width, "").split()
+    return [] if is_described else _HEADERLESS.get(table.width, "").split()
 
 
 def _titles(table: Table) -> list[str]:
     return [" ".join(row.cells).strip() for row in table.title]
 
 
-def _crs(table: Table, flag: str | None) -> Crs | None:
-    if flag:
-        if not (crs := parse_crs(flag)):
-            raise MroiError(
-                f"--crs is {flag!r}; give local, EPSG:4326, or a UTM zone such as EPSG:32756"
-            )
-        return crs
+def _titled_crs(table: Table) -> Crs | None:
     name = next(filter(is_crs_name, _titles(table)), "")
     if name and not parse_crs(name) and not table.header.cells:
         raise MroiError(

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from mroi_jax.errors import MroiError
+
 # These are on WGS 84, or on a datum within about 2 m of it: ETRS89, NAD83, GDA94 or GDA2020.
 _GEOGRAPHIC_CODES = frozenset({4326, 4979, 4258, 4269, 4283, 7844})
 _UTM_CODES = (  # A code's hundreds, the zones that it has, and whether they are southern.
@@ -45,6 +47,14 @@ def parse_crs(text: str) -> Crs | None:
     if found := re.fullmatch(r"\+proj=utm (\+south )?\+zone=([0-9]{1,2})", terms):
         return _from_code(int(found[2]) + (32700 if found[1] else 32600))
     return Crs("wgs84") if terms in ("+proj=longlat", "+proj=latlong") else None
+
+
+def flagged_crs(flag: str | None) -> Crs | None:
+    """The system that `--crs` names, or None if the flag is not given."""
+    crs = parse_crs(flag or "")
+    if flag and not crs:
+        raise MroiError(f"--crs is {flag!r}; give local, EPSG:4326, or a UTM zone as in EPSG:32756")
+    return crs
 
 
 def _from_code(code: int) -> Crs | None:

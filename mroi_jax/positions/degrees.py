@@ -5,10 +5,11 @@ import re
 from mroi_jax.errors import MroiError
 from mroi_jax.positions.columns import PositionTable
 from mroi_jax.positions.tables import Row, is_nothing
+from mroi_jax.positions.units import Unit
 
 _SIDE_COLUMNS = {"latitude": "north_south", "longitude": "east_west"}
 _SIGNS = {
-    "latitude": {"n": 1, "north": 1, "s": -1, "south": -1},
+    "latitude": {"n": 1, "north": 1, "northern": 1, "s": -1, "south": -1, "southern": -1},
     "longitude": {"e": 1, "east": 1, "w": -1, "west": -1},
 }
 _SIDE = r"north|south|east|west|[nsew]"
@@ -22,9 +23,14 @@ _ANGLE = re.compile(
 )
 
 
-def read_degrees(table: PositionTable, axis: str, column: str) -> list[float | None]:
-    """The "latitude" or the "longitude" of each row, from `column` and the columns beside it."""
-    unit = table.unit(column)
+def read_degrees(
+    table: PositionTable, axis: str, column: str, usual: Unit | None
+) -> list[float | None]:
+    """The "latitude" or the "longitude" of each row, from `column` and the columns beside it.
+
+    `usual` is the unit of a column that states none.
+    """
+    unit = table.unit(column) or usual
     angles, sides = _angles(table, column)
     angles = _with_minutes(table, axis, angles)
     if (index := _side_column(table, axis)) is not None:
@@ -35,12 +41,12 @@ def read_degrees(table: PositionTable, axis: str, column: str) -> list[float | N
     ]
     noted = {_SIGNS[axis].get(word) for word in re.findall("[a-z]+", table.notes.get(column, ""))}
     usual_sign = -1 if noted - {None} == {-1} else 1  # As under "Longitude (°W)".
-    has_negative_side = -1 in signs
+    lacks_side = -1 in signs and usual_sign == 1
     degrees: list[float | None] = []
     for row, angle, sign in zip(table.rows, angles, signs, strict=True):
         if angle and angle < 0 and sign == 1:
             raise table.error(row, f"the {axis}'s sign and hemisphere disagree; correct one")
-        if angle and angle > 0 and sign is None and has_negative_side:
+        if angle and angle > 0 and sign is None and lacks_side:
             raise table.error(row, f"the {axis} has no hemisphere, unlike others; add it")
         if angle is not None and angle > 0:  # Some programs write both the minus and the S.
             angle *= sign or usual_sign

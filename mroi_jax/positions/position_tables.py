@@ -15,6 +15,7 @@ from mroi_jax.frames.times import in_zone, parse_time, parse_zone, stamp_seconds
 from mroi_jax.positions.clocks import with_listed_stamps
 from mroi_jax.positions.colmap import is_colmap_model, read_colmap_model
 from mroi_jax.positions.columns import PositionTable, parse_units, read_position_table
+from mroi_jax.positions.crs import flagged_crs
 from mroi_jax.positions.headings import read_headings
 from mroi_jax.positions.oxts import read_oxts
 from mroi_jax.positions.row_names import frame_keys, row_keys, with_naming_column
@@ -70,7 +71,8 @@ def _read(path: Path, frames: Sequence[Frame], options: SourceOptions) -> Positi
     if path.is_dir():
         return read_oxts(path, frames)
     if is_colmap_model(path):
-        return dataclasses.replace(read_colmap_model(path), units=parse_units(options.units))
+        units, crs = parse_units(options.units), flagged_crs(options.crs)
+        return dataclasses.replace(read_colmap_model(path), units=units, crs=crs)
     return read_position_table(path, options)
 
 

@@ -33,8 +33,8 @@ _EXIF_REACH = 0.002  # Degrees.
 def read_positions(table: PositionTable, frames: Sequence[Frame]) -> list[Position | None]:
     """One for each row, or None for a row without a fix. The frames' EXIF may settle a doubt."""
     kind, east, north = _axes(table)
-    unit = _plane_unit(table, east, north) if kind is not Geographic else None
-    if table.crs and (kind is not Geographic or table.crs.system == "local"):
+    unit = _usual_unit(table, east, north)
+    if table.crs and kind is not Geographic:
         kind = SYSTEMS[table.crs.system]
     has_poses = "qw" in table.columns or "r00" in table.columns
     is_settled = kind is Geographic or unit or table.crs or has_poses
@@ -44,8 +44,11 @@ def read_positions(table: PositionTable, frames: Sequence[Frame]) -> list[Positi
         kind, (east, north) = Geographic, degrees
     columns: list[Sequence]
     if kind is Geographic:
-        columns = [read_degrees(table, "latitude", north), read_degrees(table, "longitude", east)]
-        if not table.unit(north):
+        if unit and unit.kind != "angle":
+            raise MroiError(f"{table.path} has lengths, and --crs names degrees; correct one")
+        axes = {"latitude": north, "longitude": east}
+        columns = [read_degrees(table, axis, column, unit) for axis, column in axes.items()]
+        if not unit:
             _check_not_radians(table, _points(*columns))
     else:
         columns = [_metres(table, column, unit) for column in (east, north)]
@@ -83,12 +86,14 @@ def _axes(table: PositionTable) -> tuple[type[Position], str, str]:
     return kind, *_AXES[kind]
 
 
-def _plane_unit(table: PositionTable, east: str, north: str) -> Unit | None:
+def _usual_unit(table: PositionTable, east: str, north: str) -> Unit | None:
     """The unit of the axes that state none: that of the other axis, or of a column of units."""
     if stated := table.unit(east) or table.unit(north):
         if len({(table.unit(column) or stated).kind for column in (east, north)}) > 1:
             raise MroiError(f"{table.path} mixes lengths and angles; give one unit with --units")
         return stated
+    if east == "longitude":
+        return None
     words = set(table.joined("unit")) - {""}
     units = {unit for unit in map(parse_unit, words) if unit and unit.kind == "length"}
     if len(units) > 1:

@@ -28,6 +28,7 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
 _NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
 # A number, an angle such as 27°30'S, or a hemisphere.
 _FIGURE = re.compile(r"[NSEW]|[NSEW]? ?[-+\N{MINUS SIGN}.]?\d(?:[\d\W]|deg|[eEº])*[NSW]?")
@@ -120,6 +121,8 @@ class Table:
         return False
 
     def _number(self, row: Row, cell: str, mark: str) -> float | None:
+        if mark == "." and _SIMPLE_NUMBER.fullmatch(cell):  # Most are, and this is much quicker.
+            return float(cell)
         if is_nothing(cell):
             return None
         if _NUMBER[mark].fullmatch(cell) and re.match(r"[^eE]*\d", cell):

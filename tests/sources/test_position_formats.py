@@ -97,7 +97,7 @@ def test_both_tables_of_msls_give_its_compass_angles(place):
     [
         ("EPSG:4326", "-91.5 46.5", Geographic(46.5, -91.5)),
         ("+proj=longlat +datum=WGS84 +no_defs", "-91.5 46.5", Geographic(46.5, -91.5)),
-        ("EPSG:32632", "5e5 5316000", Utm(5e5, 5316000, "32U")),
+        ("EPSG:32632", "5e5 5400000", Utm(5e5, 5400000, "32U")),
         ("WGS84 UTM 33S", "5e5 4e6", Utm(5e5, 4e6, "33F")),
         ("+proj=utm +zone=56 +south +ellps=WGS84 +units=m", "5e5 6958000", Utm(5e5, 6958e3, "56J")),
     ],
@@ -187,7 +187,7 @@ def test_limits(place, drive, monkeypatch):
     monkeypatch.setattr(oxts, "MAX_PACKETS", 10)
     with pytest.raises(MroiError, match="limit of 10 packets"):
         place_on(drive, [10])
-    monkeypatch.setattr(colmap, "MAX_LINE_LENGTH", 60)
+    monkeypatch.setattr(colmap, "MAX_LINE_LENGTH", 50)
     with pytest.raises(MroiError, match="past the limit"):
         place(MODEL)
 

@@ -67,6 +67,7 @@ def eastings(frames):
         ("lat_deg,lat_min,lat_sec,lon_deg,lon_min", "-27,30,36,-73,15"),
         ("lat,lat_min,lon", "-27.51,-28,-73.25"),
         ("lat_rad,lon [rad]", f"{math.radians(-27.51)},{math.radians(-73.25)}"),
+        ("lat (rad),lon", f"{math.radians(-27.51)},{math.radians(-73.25)}"),
         ("latitudeE7,longitudeE7", "-275100000,-732500000"),
         ("x (deg),y (deg)", "-73.25,-27.51"),
         ("X/Longitude,Y/Latitude", "-73.25,-27.51"),
@@ -191,7 +192,7 @@ def test_exif_shows_that_x_and_y_are_degrees(place, tmp_path, header):
         ("zone", ["4e6,33 south"], "33F"),
         ("zone,band", ["4e6,33,S"], "33S"),
         ("zone,hemisphere", ["4e6,33,S"], "33F"),
-        ("zone,hemisphere", ["5316000,32,N"], "32U"),
+        ("zone,hemisphere", ["5400000,32,N"], "32U"),
     ],
 )
 def test_the_data_may_settle_a_zones_letter(place, header, rows, zone):
@@ -262,6 +263,11 @@ def test_errors_name_the_cause(place, text, options, message):
         place(text, **options)
 
 
+def test_numbered_columns_overrule_the_format_that_the_width_suggests(place):
+    frames = place("7 7 7 7 1 2 7 7\n" * 3, columns="x=5,y=6")
+    assert_at(frames[0], Local(1, 2))
+
+
 def test_the_flags_need_a_table():
     with pytest.raises(MroiError, match="add --positions"):
         SourceOptions(units="mm")
@@ -283,6 +289,7 @@ def test_the_flags_need_a_table():
         ("lat,lon,heading (magnetic)", (10, 20, 30), {}, [None] * 3),
         ("lat,lon,heading", ("NE", "E", "E"), {}, [None] * 3),
         ("x,y,heading (rad)", (1, 2, 3), {}, [None] * 3),
+        ("lat,lon,heading,ca", ("10,20",) * 3, {}, [None] * 3),
         ("x,y,yaw", (10, 20, 30), {}, [None] * 3),
     ],
 )
