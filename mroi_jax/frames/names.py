@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 import os
 import re
 import unicodedata
@@ -20,6 +21,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 _LONGEST_PATH = 4096
+_HEADING_FIELD = 9
 
 _Parts = tuple[str, ...]
 _FRAME_NAME = re.compile(r"(.*(\.\w+))#([0-9]{1,18})", re.DOTALL)
@@ -69,6 +71,14 @@ def utm_position(file_name: str) -> Position | None:
         return None
     easting, northing, number, band = found.groups("")
     return checked(Utm(float(easting), float(northing), number + band.upper()), file_name)
+
+
+def utm_heading(file_name: str) -> float | None:
+    """The heading in an @utm@ name, if that field is filled."""
+    with contextlib.suppress(IndexError, ValueError):
+        if math.isfinite(heading := float(file_name.split("@")[_HEADING_FIELD])):
+            return heading % 360
+    return None
 
 
 class NameMatcher:

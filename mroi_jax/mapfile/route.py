@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from mroi_jax.frames.names import natural_key
+from mroi_jax.frames.order import route_order
+from mroi_jax.mapfile.places import read_rows
 from mroi_jax.mapfile.store import Store
 
 
@@ -35,9 +36,7 @@ class Route:
         starts = (np.diff(traverses, prepend=-1) != 0) | is_alone | np.roll(is_alone, 1)
         shares_number = ~starts & (np.diff(frames, prepend=-1) == 0)  # With the one before.
         for first, last in np.flatnonzero(np.diff(shares_number, append=False)).reshape(-1, 2):
-            tied = place_ids[first : last + 1].tolist()
-            keys = [natural_key(label.name) for label in store.labels(tied)]
-            place_ids[first : last + 1] = [x for _, x in sorted(zip(keys, tied, strict=True))]
+            place_ids[first : last + 1] = _untied(store, place_ids[first : last + 1].tolist())
         return cls(place_ids.astype(np.int32), np.argsort(place_ids), starts.cumsum(dtype=np.int32))
 
     @classmethod
@@ -62,6 +61,15 @@ class Route:
 
     def __len__(self) -> int:
         return len(self.place_ids)
+
+
+def _untied(store: Store, place_ids: list[int]) -> list[int]:
+    """Orders places that share a frame number."""
+    with store.transaction() as database:
+        rows = {row.name: row for x in place_ids for row in read_rows(database, "id = ?", x)}
+    if len(rows) < len(place_ids):  # Some were removed meanwhile, which the caller will notice.
+        return place_ids
+    return [rows[name].id for name in route_order({name: x.time for name, x in rows.items()})]
 
 
 @functools.lru_cache(maxsize=1)  # A walk asks for a longer route at every frame.

@@ -16,7 +16,7 @@ from mroi_jax.frames.times import (
     time_after,
     unix_seconds,
 )
-from mroi_jax.positions.tables import read_table
+from mroi_jax.positions.tables import read_bytes, read_table
 
 
 def with_times(frames: list[Frame], options: SourceOptions) -> list[Frame]:
@@ -45,6 +45,31 @@ def with_listed_stamps(frames: Sequence[Frame]) -> list[Frame]:
     for traverse in by_traverse(frame for frame in frames if frame.seconds is None):
         stamps |= _listed_stamps(traverse)
     return [with_stamp(frame, stamps.get(frame)) for frame in frames]
+
+
+def with_kitti_raw_times(traverse: list[Frame]) -> list[Frame]:
+    """Times the images of a `data` folder by the timestamps.txt beside it, whose line n is frame n.
+
+    Other data sets use that name too, so a file of another form is left alone.
+    """
+    folder = traverse[0].folder if traverse else None
+    if folder is None or not folder.name.startswith("data"):
+        return traverse
+    listing = folder.with_name("timestamps.txt")
+    if not listing.is_file() or not all(x.path and x.path.stem.isdecimal() for x in traverse):
+        return traverse
+    try:
+        lines = read_bytes(listing).decode("utf-8-sig").splitlines()
+        times = {n: parse_time(line) for n, line in enumerate(lines) if line.strip()}
+    except ValueError:
+        return traverse
+    start = min(map(unix_seconds, times.values()), default=0)
+    return [
+        dataclasses.replace(x, time=time.isoformat(), seconds=unix_seconds(time) - start)
+        if x.path and (time := times.get(int(x.path.stem)))
+        else x
+        for x in traverse
+    ]
 
 
 def elapsed_seconds(traverse: Sequence[Frame], needed_by: str) -> list[float]:

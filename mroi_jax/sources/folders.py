@@ -1,46 +1,69 @@
-"""Lists image files as frames: one file, or the files of a folder in natural order."""
+"""Lists image files as frames: one file, or the files of a folder along their route."""
 
 import collections
 import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import checked
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import read_tags
-from mroi_jax.frames.names import IMAGE_SUFFIXES, joined_name, natural_key, utm_position
+from mroi_jax.frames.names import (
+    IMAGE_SUFFIXES,
+    joined_name,
+    natural_key,
+    utm_heading,
+    utm_position,
+)
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.positions.clocks import with_stamp
+from mroi_jax.frames.order import time_order
+from mroi_jax.frames.stamps import stamps_in
+from mroi_jax.positions.clocks import with_kitti_raw_times, with_stamp
 from mroi_jax.sources.depth import depth_images
 
 # Hidden by Windows, Linux and Synology's drives, though their names start with no dot.
 _SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"})
+_BY_NAME = "@utm@ names"
 _UNREAD_SUFFIXES = frozenset(
     {".mpo", ".jxl", ".jp2", ".exr", ".hdr", ".pfm", ".pnm", ".pbm", ".tga", ".psd", ".insp"}
     | {".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".gpr"}
 )
-# Seconds with a fraction, or a count from 1970 in seconds or a thousandth part of them.
-_STAMP_NAME = re.compile(r"([0-9]{1,10}\.[0-9]+|1[0-9]{9}(?:[0-9]{3}){0,3})\.\w+")
 
 
 def list_image(path: Path, name: str, options: SourceOptions) -> list[Frame]:
     """An image that was named alone, and so has no number."""
-    return [_frame(path, name, None, path.parent, options)]
+    frame = _frame(path, name, None, path.parent)
+    if options.needs_exif:
+        frame = _with_exif(frame, options)
+    return [with_stamp(frame, stamps_in([path.name])[0])]
 
 
 def list_folder(folder: Path, files: list[Path], name: str, options: SourceOptions) -> list[Frame]:
-    """The images among a folder's files, but for those that are `passed_over`."""
+    """The images among a folder's files along their route, but for those that are `passed_over`."""
     images = _images(files)
     if depth := set(depth_images(folder, images, name)):
         images = [image for image in images if image not in depth]
-    return [
-        _frame(image, joined_name(name, image.name), number, folder, options)
-        for image, number in zip(images, _numbers(images), strict=True)
-    ]
+    numbers = _numbers_in_names(images)
+    stamps = stamps_in([image.name for image in images])
+    frames, are_all_timed = [], True
+    for index, (image, stamp) in enumerate(zip(images, stamps, strict=True)):
+        number = numbers[index] if numbers else index
+        frame = _frame(image, joined_name(name, image.name), number, folder)
+        # The order is the same under any options, so times are read for as long as they may count.
+        if options.needs_exif or (are_all_timed and stamp is None):
+            frame = _with_exif(frame, options)
+        frames.append(frame := with_stamp(frame, stamp))
+        are_all_timed = are_all_timed and frame.time is not None
+    frames = with_kitti_raw_times(frames)
+    order = time_order([x.name for x in frames], [x.time and str(x.time) for x in frames])
+    if order == range(len(frames)):
+        return frames
+    if numbers and None in stamps:  # A camera's own numbers stay, though its counter wrapped.
+        return [frames[index] for index in order]
+    return [dataclasses.replace(frames[index], number=count) for count, index in enumerate(order)]
 
 
 def passed_over(folder: Path, files: list[Path], name: str) -> dict[str, list[Path]]:
@@ -83,22 +106,22 @@ def _images(files: list[Path]) -> list[Path]:
     return [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
-def _frame(
-    path: Path, name: str, number: int | None, folder: Path, options: SourceOptions
-) -> Frame:
-    """With the time and the position that its file name or its EXIF gives."""
+def _frame(path: Path, name: str, number: int | None, folder: Path) -> Frame:
     if position := utm_position(path.name):
-        # Such names sort by easting, which is no route. Their data sets are huge, and have no EXIF.
-        return Frame(name, path, position=position, folder=folder)
-    frame = Frame(name, path, number=number, folder=folder)
-    if options.needs_exif:
-        fix, time = read_tags(path)
-        if fix and options.positions is None:
-            position = checked(fix, f"the EXIF of {path}")
-        if position or time:
-            frame = dataclasses.replace(frame, position=position, time=time)
-    stamp = _STAMP_NAME.fullmatch(path.name)
-    return with_stamp(frame, float(stamp[1])) if stamp else frame
+        # Such names sort by easting, which is no route, so they get no number.
+        frame = Frame(name, path, folder=folder)
+        return frame.placed(position, utm_heading(path.name), _BY_NAME)
+    return Frame(name, path, number=number, folder=folder)
+
+
+def _with_exif(frame: Frame, options: SourceOptions) -> Frame:
+    # Data sets with @utm@ names are huge, and have no EXIF.
+    if frame.path is None or frame.placed_by == _BY_NAME:
+        return frame
+    fix, time = read_tags(frame.path)
+    if fix and options.positions is None and (options.read_exif or options.every_metres):
+        frame = frame.placed(checked(fix, f"the EXIF of {frame.path}"), None, "EXIF")
+    return dataclasses.replace(frame, time=time) if time else frame
 
 
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -113,12 +136,12 @@ def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(entries, key=lambda entry: natural_key(joined_name(entry.name)))
 
 
-def _numbers(images: list[Path]) -> Iterable[int]:
-    """The last number in each name if those rise, and else a count from 0.
+def _numbers_in_names(images: list[Path]) -> list[int] | None:
+    """The last number in each name, if those rise.
 
     Unlike a count, those numbers stay true when images are later added to the folder or deleted.
     """
     found = [re.findall(r"[0-9]+", image.stem) for image in images]
     numbers = [int(digits[-1]) for digits in found if digits]
     rise = all(first < second for first, second in itertools.pairwise([*numbers, 2**62]))
-    return numbers if rise and len(numbers) == len(images) else range(len(images))
+    return numbers if rise and len(numbers) == len(images) else None

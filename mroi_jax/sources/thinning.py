@@ -20,9 +20,10 @@ def thin(frames: list[Frame], options: SourceOptions) -> list[Frame]:
         return frames
     kept = [frame for traverse in by_traverse(frames) for frame in _thin(traverse, options)]
     if not kept:
+        numbers = [frame.number or 0 for frame in frames]
         raise MroiError(
             "no frame lies between --first_frame and --last_frame; "
-            f"choose numbers from {frames[0].number} to {frames[-1].number}"
+            f"choose numbers from {min(numbers)} to {max(numbers)}"
         )
     return kept
 
