@@ -179,7 +179,7 @@ def _pictures(stream: "av.VideoStream", packet: "av.Packet") -> list["av.VideoFr
     import av
 
     with contextlib.suppress(av.InvalidDataError):  # A stream may be joined between key frames.
-        if packet.stream.index == stream.index:
+        if packet.stream is stream:
             return stream.decode(packet)
     return []
 

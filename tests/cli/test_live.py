@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from experiments import kills
-from mroi_jax import Frame, Geographic, LiveSource, PlaceMap, build_map
+from mroi_jax import Frame, Geographic, LiveSource, PlaceMap, build_map, load_extractor
 from mroi_jax.cli import main
 from tests.sources.senders import mjpeg, sender
 
@@ -103,8 +103,9 @@ def test_json_lines_have_the_columns_of_the_csv(piped, town, tmp_path):
     assert empty == dict.fromkeys(row) | {"query": "gone.jpg", "rank": 1, "accepted": False}
 
 
-def test_loops_answers_every_path_even_if_one_file_holds_all_frames(piped, monkeypatch, extractor):
-    monkeypatch.setattr("mroi_jax.cli.arguments.load_extractor", lambda *_, **__: extractor)
+def test_loops_answers_every_path_even_if_one_file_holds_all_frames(piped, monkeypatch):
+    quick = load_extractor(kills.RECIPE)
+    monkeypatch.setattr("mroi_jax.cli.arguments.load_extractor", lambda *_, **__: quick)
     paths = ["day/0.jpg", "day/5.jpg", "gone.jpg", "day/9.jpg", "day/0.jpg"]
     _, output, _ = piped(paths, "loops", "-", "--exclude_recent=2", "--format=jsonl")
     assert [(x["query"], x["place"]) for x in objects(output)] == [

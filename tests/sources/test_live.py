@@ -82,6 +82,16 @@ def test_a_stream_ends_at_its_last_frame(clip):
         assert [shown(x) for x in mroi.Camera(f"http://{host}").frames(options)] == [5, 15, 25]
 
 
+def test_a_stream_is_recorded_as_one_traverse(clip):
+    with (
+        sender(web_file(clip)) as host,
+        mroi.PlaceMap.temporary(mroi.load_extractor("seqslam")) as places,
+    ):
+        places.add(mroi.Camera(f"http://{host}"))
+        recorded = [(place.name, place.frame) for place in places.places()]
+    assert recorded == [(f"http://{host}#{n}", n) for n in range(clips.FRAMES)]
+
+
 def test_a_camera_is_opened_as_a_device(monkeypatch):
     real_open, opened = av.open, []
 
