@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import os
 import re
@@ -38,7 +39,11 @@ def list_image(path: Path, name: str, options: SourceOptions) -> list[Frame]:
     frame = _frame(path, name, None, path.parent)
     if options.needs_exif:
         frame = _with_exif(frame, options)
-    return [with_stamp(frame, stamps_in([path.name])[0])]
+    (stamp,) = stamps_in([path.name])
+    # A shell may have named all of a folder's images, whose stamps can only be read together.
+    if stamp is not None and options.positions is not None:
+        stamp = _stamps_beside(path.parent, path.parent.stat().st_mtime_ns).get(path.name, stamp)
+    return [with_stamp(frame, stamp)]
 
 
 def list_folder(folder: Path, files: list[Path], name: str, options: SourceOptions) -> list[Frame]:
@@ -122,6 +127,13 @@ def _with_exif(frame: Frame, options: SourceOptions) -> Frame:
     if fix and options.positions is None and (options.read_exif or options.every_metres):
         frame = frame.placed(checked(fix, f"the EXIF of {frame.path}"), None, "EXIF")
     return dataclasses.replace(frame, time=time) if time else frame
+
+
+@functools.lru_cache(maxsize=1)
+def _stamps_beside(folder: Path, last_change: int) -> dict[str, float | None]:
+    """The stamps of a folder's images, which are read again once it has changed."""
+    names = [x.name for x in _images([Path(entry) for entry in _visible_entries(folder)])]
+    return dict(zip(names, stamps_in(names), strict=True))
 
 
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:

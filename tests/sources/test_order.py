@@ -85,6 +85,14 @@ def test_stamps_without_padding(tmp_path, form, fractions, expected):
     assert [frame.seconds % 1 for frame in frames] == pytest.approx(expected, abs=1e-6)
 
 
+def test_stamps_that_a_shell_named_one_by_one(tmp_path):
+    names = [f"1717156800.{fraction}.png" for fraction in (9658000, 145716000)]
+    (tmp_path / "track.csv").write_text("time,x,y\n1717156800,0,0\n1717156801,10,0\n")
+    paths = [folder(tmp_path / "a", names) / names[0]]
+    (frame,) = list_frames(paths, options=SourceOptions(positions=tmp_path / "track.csv"))
+    assert frame.position == pytest.approx((0.09658, 0, 0), abs=1e-5)
+
+
 def test_stamps_that_read_both_ways_are_refused():
     with pytest.raises(MroiError, match=r"\.965812300 or in \.009658123; rename"):
         stamps_in(["1717156800.9658123.png", "1717156800.145716123.png"])
