@@ -19,23 +19,27 @@ from absl import flags
 import mroi_jax as mroi
 from experiments import common, runner
 from experiments.sweep import measuring
-from experiments.synthetic import open_synthetic_map
+from experiments.synthetic import SIDE, open_synthetic_map
 from experiments.traverses import Traverses
 from mroi_jax.extraction.batching import joined
 from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.mapfile.store import Store
+from mroi_jax.search.areas import Area, Points
 from mroi_jax.search.chance import UNKNOWN
+from mroi_jax.search.confidence import FALSE_ACCEPTS
+from mroi_jax.search.index import Index
 from mroi_jax.search.ranking import rank_candidates
 from mroi_jax.search.shortlist import shortlist_by_code, shortlist_length
 from mroi_jax.search.table import load_codes
 
 _PLACES = flags.DEFINE_integer("places", 1_000_000, "The size of the large map.")
 _MAP = flags.DEFINE_string("map", None, "Where to keep the large map.")
-_PARTS = flags.DEFINE_list("parts", "agreement,times,memory", "What to measure.")
+_PARTS = flags.DEFINE_list("parts", "agreement,times,areas,memory", "What to measure.")
 
 SMALL_MAP = 1000
 POOR_WORDS = 16
 _QUERIES_A_CALL = 8
+_RADII = (100, 1000, 1900, 5000)  # Metres.
 
 
 def best_places(
@@ -101,6 +105,24 @@ def report_times(large: Store, small: Store, extractor: mroi.Extractor, flat: Pa
     _compare(common.time_in_turns(calls, turns=7, repeats=15), most=2)
 
 
+def report_areas(large: Store, queries: mroi.Features) -> None:
+    """Times the search alone, since the network's share would hide the difference."""
+    index, rows = Index(large), itertools.cycle(range(queries.images))
+
+    def search(area: Area | None) -> object:
+        return index.answer(queries[[next(rows)]], 1, FALSE_ACCEPTS, area=area)
+
+    areas = {f"Within {x:,} m": Area(mroi.Local(SIDE / 2, SIDE / 2), x) for x in _RADII}
+    calls = {name: functools.partial(search, x) for name, x in {**areas, "All": None}.items()}
+    times = common.time_in_turns(calls, turns=5, repeats=5)
+    places = [*(len(Points(large).inside(x)) for x in areas.values()), large.count()]
+    runner.table(
+        ["Search", "ms", "Places"], [(*x, n) for x, n in zip(times.items(), places, strict=True)]
+    )
+    first, *_, whole = (time.median for time in times.values())
+    runner.say(f"The smallest area is no slower than all: {runner.verdict(first <= whole)}")
+
+
 def _compare(times: dict[str, common.Timing], most: float) -> None:
     runner.table(["Work", "ms"], times.items())
     ours, base = (time.median for time in times.values())
@@ -123,6 +145,8 @@ def main() -> None:
         with contextlib.closing(Store(path)) as large:
             if "agreement" in _PARTS.value:
                 report_agreement(large, codes)
+            if "areas" in _PARTS.value:
+                report_areas(large, codes["night_right"])
             if "times" in _PARTS.value:
                 made = (Path(folder, "small.mroi"), extractor, codes["day_right"], SMALL_MAP)
                 with contextlib.closing(open_synthetic_map(*made, as_mosaics=True)) as small:

@@ -13,6 +13,8 @@ from mroi_jax.mapfile.database import create_database
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
 
+SIDE = 10_000
+
 _PLACES_A_COMMIT = 2048
 _NOISE_WORDS = 2**24
 _MOSAIC_BITS = 2**23
@@ -27,7 +29,10 @@ def open_synthetic_map(
     *,
     as_mosaics: bool = False,
 ) -> Store:
-    """Writes `count` places: `features`, then their mosaics, or noisy copies over and over."""
+    """Writes `count` places: `features`, then their mosaics, or noisy copies over and over.
+
+    They lie at random in a square of `SIDE` metres.
+    """
     create_database(path, Header.of(extractor), finished=True)
     store, random = Store(path), np.random.default_rng(0)
     real = min(features.images, count)
@@ -39,7 +44,9 @@ def open_synthetic_map(
             batch = mosaics(extractor.recipe, features, len(ids), seed=start)
         else:
             batch = _noisy(features[ids % features.images], random)
-        store.append([mroi.Place(f"synthetic/{place_id}", b"") for place_id in ids], batch)
+        spots = np.random.default_rng(start).uniform(0, SIDE, (len(ids), 2)).tolist()
+        named = zip((f"synthetic/{place_id}" for place_id in ids), spots, strict=True)
+        store.append([mroi.Place(x, b"", position=mroi.Local(*at)) for x, at in named], batch)
     return store
 
 

@@ -16,6 +16,7 @@ from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.store import Store
 from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Answer
+from mroi_jax.search.areas import Area, area_around
 from mroi_jax.search.index import Index
 from mroi_jax.search.rotations import best_turned, with_fewer_odds
 from mroi_jax.search.table import padded
@@ -32,27 +33,44 @@ def answer_batches(
     *,
     sequence: bool = False,
     rotations: int = 1,
+    within: float | None = None,
 ) -> Iterator[Answer]:
     """With several `rotations`, each frame has features for each, and is answered at its best."""
-    if rotations > 1:
-        upright = (best_turned(index, batch) for batch in batches)
-        found = answer_batches(index, upright, top_k, false_accepts / rotations, sequence=sequence)
-        return with_fewer_odds(found, rotations)
-    return _answers(index, batches, top_k, false_accepts, sequence)
+    if within is not None:  # Each frame has an area of its own.
+        batches = (Described([frame], query) for frame, query in one_by_one(batches))
+    if rotations == 1:
+        return _answers(index, batches, top_k, false_accepts, sequence, within)
+    upright = (best_turned(index, batch, _area_of(batch, within)) for batch in batches)
+    found = _answers(index, upright, top_k, false_accepts / rotations, sequence, within)
+    return with_fewer_odds(found, rotations)
+
+
+def _area_of(batch: Described, within: float | None) -> Area | None:
+    return area_around(batch.frames[0].position, within)
 
 
 def _answers(
-    index: Index, batches: Iterable[Described], top_k: int, false_accepts: float, sequence: bool
+    index: Index,
+    batches: Iterable[Described],
+    top_k: int,
+    false_accepts: float,
+    sequence: bool,
+    within: float | None,
 ) -> Iterator[Answer]:
     if sequence or index.recipe.method.ranks_sequences:
         for _, run in itertools.groupby(one_by_one(batches), lambda pair: _route_of(pair[0])):
             named, described = itertools.tee(run)
+            areas = None
+            if within is not None:
+                named, placed = itertools.tee(named)
+                areas = (area_around(frame.position, within) for frame, _ in placed)
             queries = (query for _, query in described)
-            answers = answer_in_sequence(index, queries, top_k, false_accepts)
+            answers = answer_in_sequence(index, queries, top_k, false_accepts, areas)
             yield from zip((frame.name for frame, _ in named), answers, strict=True)
     else:
         for batch in batches:
-            found = index.answer(batch.features, top_k, false_accepts, real=len(batch.frames))
+            real, area = len(batch.frames), _area_of(batch, within)
+            found = index.answer(batch.features, top_k, false_accepts, real, area)
             yield from zip((frame.name for frame in batch.frames), found, strict=True)
 
 

@@ -42,6 +42,7 @@ from mroi_jax.mapfile.removing import remove
 from mroi_jax.mapfile.store import Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.results.matches import Answer, Match
+from mroi_jax.search.areas import area_of_image, check_within, require_positions
 from mroi_jax.search.confidence import FALSE_ACCEPTS, confidence_for_rate
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.index import Index
@@ -199,19 +200,23 @@ class PlaceMap(StoreOwner):
         *,
         false_accepts: float = FALSE_ACCEPTS,
         rotations: int = 1,
+        within: float | None = None,
+        position: Position | None = None,
         channel_order: ChannelOrder = "rgb",
     ) -> list[Match]:
         """Returns the `top_k` best places for an image or its path, or as many as there are.
 
         `false_accepts` is the share of images from new places whose best match may be accepted.
-        With `rotations=4`, the image is tried at each quarter turn.
+        With `rotations=4`, the image is tried at each quarter turn. With `within`, only places
+        that many metres from `position` are answers. An image file may bring its own position.
         """
         self._index.expected_queries = math.inf  # A camera's further frames will follow.
         confidence_for_rate(false_accepts)
+        area = area_of_image(image_rgb, position, within)
         query = describe_image(self._extractor, image_rgb, channel_order, quarter_turns(rotations))
-        batch = Described([Frame("", image_rgb)], query)
+        batch = Described([Frame("", image_rgb, position=area.centre if area else None)], query)
         ((_, matches),) = answer_batches(
-            self._index, [batch], top_k, false_accepts, rotations=rotations
+            self._index, [batch], top_k, false_accepts, rotations=rotations, within=within
         )
         return matches
 
@@ -227,6 +232,7 @@ class PlaceMap(StoreOwner):
         sequence: bool = False,
         false_accepts: float = FALSE_ACCEPTS,
         rotations: int = 1,
+        within: float | None = None,
         on_unreadable: OnUnreadable | None = None,
         progress: bool = False,
         **options: Any,
@@ -234,8 +240,9 @@ class PlaceMap(StoreOwner):
         """Localizes sources in batches, yielding the name and matches of each image or frame.
 
         With `sequence`, the earlier frames of a traverse help to place each one. With
-        `rotations=4`, each frame is tried at each quarter turn. A `LiveSource`, or the address of a
-        `Camera`, is answered one frame at a time.
+        `rotations=4`, each frame is tried at each quarter turn. With `within`, a frame that has a
+        position is answered only with places that many metres from it. A `LiveSource`, or the
+        address of a `Camera`, is answered one frame at a time.
         """
         extractor, job, turns = self._extractor, self._job, quarter_turns(rotations)
         size_for = size_to_read(extractor, turns)
@@ -243,7 +250,9 @@ class PlaceMap(StoreOwner):
         def describe(frames: Sequence[Frame]) -> Iterator[Described]:
             for traverse in by_traverse(frames) if sequence else ():
                 require_one_route(traverse, "--sequence")
-            require_same_work(job, extractor, frames, (top_k, sequence, false_accepts, turns))
+            require_same_work(
+                job, extractor, frames, (top_k, sequence, false_accepts, turns, within)
+            )
             self._index.expected_queries += 0 if sequence else len(frames)
             return describe_frames(
                 extractor, frames, job, turns=turns, on_unreadable=on_unreadable, progress=progress
@@ -251,12 +260,19 @@ class PlaceMap(StoreOwner):
 
         def answer(batches: Iterable[Described]) -> Iterator[Answer]:
             return answer_batches(
-                self._index, batches, top_k, false_accepts, sequence=sequence, rotations=rotations
+                self._index,
+                batches,
+                top_k,
+                false_accepts,
+                sequence=sequence,
+                rotations=rotations,
+                within=within,
             )
 
         # The checks run here, so that a mistake raises before the first answer is asked for.
         confidence_for_rate(false_accepts)
-        options.setdefault("read_exif", False)
+        options.setdefault("read_exif", within is not None)
+        check_within(self._store, within)
         if sequence:
             require_route(self._index)
         if live := as_live(sources):
@@ -266,10 +282,13 @@ class PlaceMap(StoreOwner):
                 extractor, live.frames(SourceOptions(**options)), turns, on_unreadable
             )
             self._index.expected_queries = math.inf
-            trial = Frame("", "", position=self.any_position())
-            list(answer([Described([trial], warm_up(extractor, turns))]))
+            trial = warm_up(extractor, turns)
+            for position in {None, self.any_position() if within else None}:
+                list(answer([Described([Frame("", "", position=position)], trial)]))
             return answer_at_once(answer, described, sequence=sequence)
         frames = open_sources(sources, "", SourceOptions(**options), size_for)
+        if within is not None and isinstance(frames, list):
+            require_positions(self._store, frames)
         require_same_map(job, self._store)
         groups = map(describe, frame_groups(frames, full_batch(extractor), size_for))
         return answer(itertools.chain(next(groups), itertools.chain.from_iterable(groups)))

@@ -30,7 +30,7 @@ SUFFIX = ".program"
 
 _BAD_PROGRAM = re.compile(r"Error \w+ persistent compilation cache entry for '(.+?)'")
 _LEAST_SECONDS = "jax_persistent_cache_min_compile_time_secs"
-_MOST_AHEAD = 3  # What a first answer takes: extraction, search and matching.
+_MOST_AHEAD = 4  # What a first answer takes: extraction, search, the shortlist and matching.
 
 
 class _Forecast:

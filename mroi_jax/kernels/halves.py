@@ -37,10 +37,11 @@ class HalvedIndex:
     def codes_at(self, ids: Int32[Array, " *shape"]) -> UInt32[Array, "*shape words"]:
         return jnp.stack([self.even[ids], self.odd[ids]], axis=-1).reshape(*ids.shape, -1)
 
-    def with_codes(self, ids: jax.Array, codes: jax.Array) -> "HalvedIndex":
-        even = self.even.at[ids].set(codes[:, 0::2], mode="drop")
-        odd = self.odd.at[ids].set(codes[:, 1::2], mode="drop")
-        return HalvedIndex(even, odd, self.count, self.pool)
+    def distances_at(
+        self, ids: Int32[Array, " ids"], queries: UInt32[Array, "queries words"]
+    ) -> Int32[Array, "ids queries"]:
+        by_even = HammingIndex(self.even).distances_at(ids, queries[:, 0::2])
+        return by_even + HammingIndex(self.odd).distances_at(ids, queries[:, 1::2])
 
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int

@@ -10,8 +10,9 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Int32, UInt32
 
 from mroi_jax.errors import MroiError
+from mroi_jax.kernels.copies import unfused
 from mroi_jax.kernels.hamming import check_codes, distances_by_code
-from mroi_jax.kernels.sharding import Best, best_rows, put_rows, take_rows
+from mroi_jax.kernels.sharding import Best, best_rows, take_rows
 from mroi_jax.kernels.top_k import largest_by_column
 
 NO_PLACE = -1
@@ -47,9 +48,10 @@ class HammingIndex:
     def codes_at(self, ids: Int32[Array, " *shape"]) -> UInt32[Array, "*shape words"]:
         return take_rows(self.mesh, self.codes, ids)
 
-    def with_codes(self, ids: jax.Array, codes: jax.Array) -> "HammingIndex":
-        """A copy with some rows replaced. Ids past the last row are ignored."""
-        return HammingIndex(put_rows(self.mesh, self.codes, ids, codes), self.count, self.mesh)
+    def distances_at(
+        self, ids: Int32[Array, " ids"], queries: UInt32[Array, "queries words"]
+    ) -> Int32[Array, "ids queries"]:
+        return distances_by_code(unfused(lambda: self.codes_at(ids)), queries)
 
     def search(
         self, queries: UInt32[Array, "queries words"], top_k: int = 10

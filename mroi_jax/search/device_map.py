@@ -81,12 +81,7 @@ class DeviceMap:
         )
         return jnp.where(jnp.arange(len(scores))[:, None] < self.count, scores, -jnp.inf).T
 
-    def with_places(self, ids: jax.Array, places: Features, count: jax.Array) -> "DeviceMap":
-        """A copy with some rows replaced by places as they are stored, and a new count."""
-        index = self.index
-        if index is not None and places.global_code is not None:
-            index = dataclasses.replace(index.with_codes(ids, places.global_code), count=count)
-        landmarks = dataclasses.replace(places, global_code=None)
-        if jax.tree.leaves(landmarks):  # A map whose landmarks stay in the file has none.
-            landmarks = put_rows(self.mesh, self.landmarks, ids, landmarks)
-        return dataclasses.replace(self, index=index, landmarks=landmarks, count=count)
+    def with_landmarks(self, ids: jax.Array, places: Features, count: jax.Array) -> "DeviceMap":
+        """A copy of a map without global codes, with some rows replaced and a new count."""
+        landmarks = put_rows(self.mesh, self.landmarks, ids, places)
+        return dataclasses.replace(self, landmarks=landmarks, count=count)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -19,7 +20,8 @@ from mroi_jax.networks.scenes import classes_to_search
 from mroi_jax.programs import kept_jit
 from mroi_jax.results.matches import Match
 from mroi_jax.search.acceptance import REFUSALS, Ranked, decide, order_by_score
-from mroi_jax.search.chance import Chance, chance_in_map, places_to_measure
+from mroi_jax.search.areas import Area, Points, only_among
+from mroi_jax.search.chance import FEWEST_PLACES, Chance, chance_in_map, places_to_measure
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.ranking import rank_candidates
 from mroi_jax.search.shortlist import Shortlist, merged_shortlist, shortlist_length
@@ -38,6 +40,7 @@ class _Loaded:
     removals: int
     tables: dict[int | None, Table] = dataclasses.field(default_factory=dict)  # By class of scene.
     route: Route = dataclasses.field(default_factory=functools.partial(Route.of_one_walk, 0))
+    points: Points | None = None
     chance: tuple[int, Chance] | None = None  # With the number of places that it was measured on.
 
 
@@ -68,22 +71,30 @@ class Index:
         return self._loaded.removals
 
     def answer(
-        self, queries: Features, top_k: int, false_accepts: float, real: int = 1
+        self,
+        queries: Features,
+        top_k: int,
+        false_accepts: float,
+        real: int = 1,
+        area: Area | None = None,
     ) -> list[list[Match]]:
         """The matches of the first `real` queries. The others are padding."""
 
         def search() -> list[list[Match]]:
-            ranked = self.rank(queries, top_k, real)
+            ranked = self.rank(queries, top_k, real, area)
             return self.matches(ranked, top_k, false_accepts, real)
 
         return self.retry_on_removal(search)
 
-    def rank(self, queries: Features, top_k: int, real: int = 1) -> Ranked:
-        """At least `top_k` places for each query, on the host."""
+    def rank(
+        self, queries: Features, top_k: int, real: int = 1, area: Area | None = None
+    ) -> Ranked:
+        """At least `top_k` places for each query, on the host. An `area` is for a single query."""
         count = self.job.minimum(self.store.count())
         length = shortlist_length(self._method, min(top_k, max(count, 1)))
         queries = self.job.shareable(queries)
-        shortlist, chance = self.shortlist(queries, length, real), self.chance(count)
+        near, chance = self.places_in(area), self.chance(count)
+        shortlist = self.shortlist(queries, length, real, near)
         if self._method.shortlist or any(x.is_rough for x in [*self._loaded.tables.values()]):
             candidates = self._table(None).landmarks(np.asarray(shortlist.place_ids))
             ranked = _rank_candidates(
@@ -92,7 +103,15 @@ class Index:
         else:  # A linear search has found the final scores already.
             scores = shortlist.closeness
             ranked = order_by_score(self._method, chance, shortlist, scores, queries.is_featureless)
-        return jax.device_get(ranked)
+        return only_among(jax.device_get(ranked), near)
+
+    def places_in(self, area: Area | None) -> np.ndarray | None:
+        """The rising ids of the places in an area, or None for the whole map."""
+        if area is None:
+            return None
+        loaded = self._loaded
+        loaded.points = loaded.points or Points(self.store)
+        return loaded.points.inside(area)
 
     def chance(self, count: int) -> Chance:
         """How well new places match, in the map as it is with `count` places."""
@@ -103,23 +122,32 @@ class Index:
             known = loaded.chance = measured, chance
         return known[1]
 
-    def shortlist(self, queries: Features, length: int, real: int = 1) -> Shortlist:
-        """Each query's nearest places, among those of its own classes if the map has classes."""
+    def shortlist(
+        self, queries: Features, length: int, real: int = 1, near: np.ndarray | None = None
+    ) -> Shortlist:
+        """Each query's nearest places, among those of its own classes if the map has classes.
+
+        With `near`, the rivals of a single query come first, and then the nearest of those ids.
+        """
+        if near is not None:
+            return self._shortlist_near(queries, length, near)
         if queries.scenes is None:
             return self._shortlist_together(queries, length, real)
         on_host = jax.device_get(queries)
         each = [self._shortlist_together(on_host[row : row + 1], length, 1) for row in range(real)]
         return joined(each + each[-1:] * (queries.images - real))
 
-    def rank_with(self, query: Features, expected: np.ndarray) -> tuple[Ranked, np.ndarray]:
+    def rank_with(
+        self, query: Features, expected: np.ndarray, area: Area | None = None
+    ) -> tuple[Ranked, np.ndarray]:
         """Ranks one query's shortlist, and as many places again from the start of `expected`.
 
         It also says which ranks are from the shortlist.
         """
-        length = self._method.candidate_count
-        found = self.shortlist(self.job.shareable(query), length)
+        length, near = self._method.candidate_count, self.places_in(area)
+        found = self.shortlist(self.job.shareable(query), length, near=near)
         more = self._chosen(query, expected[~np.isin(expected, found.place_ids)][:length])
-        ranked = self._rank_here(query, Shortlist(*map(np.hstack, zip(found, more, strict=True))))
+        ranked = only_among(self._rank_here(query, _side_by_side(found, more)), near)
         return ranked, np.isin(ranked.place_ids[0], found.place_ids)
 
     def scores_of(self, query: Features, place_ids: np.ndarray) -> np.ndarray:
@@ -156,6 +184,14 @@ class Index:
                 ]
             )
         return answers
+
+    def prepare_for_walk(self, query: Features) -> None:
+        """Compiles what following a camera takes, so that no later frame waits for it."""
+        self.expected_queries, compared = math.inf, self.comparisons
+        self.rank_with(query, np.empty(0, np.int32))
+        self.scores_of(query, np.empty(0, np.int32))
+        chance_in_map(self.recipe, FEWEST_PLACES, self.store.features)
+        self.comparisons = compared
 
     def route(self) -> Route:
         """The order of the places along their traverses."""
@@ -231,6 +267,18 @@ class Index:
         nearest = found[0] if len(found) == 1 else merged_shortlist(found, length)
         return nearest._replace(isolation=nearest.isolation * 0) if self._is_one_walk else nearest
 
+    def _shortlist_near(self, query: Features, length: int, near: np.ndarray) -> Shortlist:
+        whole = self._table(None)
+        whole.refresh(self.expected_queries)
+        rivals, inside, compared = whole.nearby(query, length, near)
+        self.comparisons += compared
+        is_new = ~np.isin(inside.place_ids, rivals.place_ids)
+        inside = inside._replace(
+            place_ids=np.where(is_new, inside.place_ids, NO_PLACE),
+            closeness=np.where(is_new, inside.closeness, -np.inf),
+        )
+        return _side_by_side(rivals, inside)
+
     def _chosen(self, query: Features, place_ids: np.ndarray) -> Shortlist:
         """A shortlist of given places, which have no part in the background."""
         length, place_ids = self._method.candidate_count, np.sort(place_ids).astype(np.int32)
@@ -248,3 +296,7 @@ class Index:
         chance = self.chance(self.store.count())
         ranked = _rank_candidates(self.recipe, chance, query, candidates, shortlist, None)
         return jax.device_get(ranked)
+
+
+def _side_by_side(first: Shortlist, second: Shortlist) -> Shortlist:
+    return Shortlist(*map(np.hstack, zip(first, second, strict=True)))

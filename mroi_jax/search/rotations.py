@@ -10,6 +10,7 @@ import numpy as np
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.describing import Described
 from mroi_jax.results.matches import Answer
+from mroi_jax.search.areas import Area
 from mroi_jax.search.index import Index
 
 ROTATIONS = (1, 2, 4)
@@ -22,13 +23,14 @@ def quarter_turns(rotations: int) -> tuple[int, ...]:
     return tuple(range(0, 4, 4 // rotations))
 
 
-def best_turned(index: Index, batch: Described) -> Described:
+def best_turned(index: Index, batch: Described, area: Area | None = None) -> Described:
     """Of each frame's features at several turns, on their second axis, those that match best."""
     features = jax.device_get(batch.features)
     turns = jax.tree.leaves(features)[0].shape[1]
 
     def best_scores() -> list[np.ndarray]:
-        rankings = (index.rank(features[:, turn], 1, len(batch.frames)) for turn in range(turns))
+        real = len(batch.frames)
+        rankings = (index.rank(features[:, turn], 1, real, area) for turn in range(turns))
         return [np.asarray(ranked.scores[:, 0]) for ranked in rankings]
 
     best = np.argmax(index.retry_on_removal(best_scores), axis=0)

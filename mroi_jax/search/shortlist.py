@@ -16,6 +16,7 @@ from mroi_jax.kernels.hashing import WORD_BITS
 from mroi_jax.kernels.search import NO_DISTANCE, NO_PLACE
 from mroi_jax.kernels.top_k import largest_by_column
 from mroi_jax.methods.method import Method
+from mroi_jax.search.pool import Pool, pool_in
 
 _POOL = 8  # Times the shortlist: how far down a distinct place is looked for.
 _WORDS_TO_TELL_REPEATS = 40
@@ -46,9 +47,21 @@ def shortlist_length(method: Method, top_k: int = 1) -> int:
     return own << (int(top_k - 1 + own // 3) // own).bit_length()
 
 
+def pool_size(method: Method, length: int) -> int:
+    """How many of the nearest codes a shortlist of this length is chosen from."""
+    return max(_POOL * shortlist_length(method), length)
+
+
 @functools.partial(jax.jit, static_argnames=("method", "length"))
 def shortlist_by_code(
     method: Method, index: CodeIndex, codes: UInt32[Array, "batch words"], length: int
+) -> Shortlist:
+    pool = pool_in(index, codes, pool_size(method, length))
+    return shortlist_of_pool(method, pool, codes, length)
+
+
+def shortlist_of_pool(
+    method: Method, pool: Pool, codes: UInt32[Array, "batch words"], length: int
 ) -> Shortlist:
     """The nearest places, except that the last third of the method's shortlist takes no repeats.
 
@@ -56,16 +69,16 @@ def shortlist_by_code(
     places and what a wrong one scores.
     """
     own = shortlist_length(method)
-    pool, head = _POOL * own, own - own // 3
-    distances, place_ids = index.search(codes, max(pool, length))
+    own_pool, head = _POOL * own, own - own // 3
     if len(method.code_parts) > 1:
-        # Only within the pool, so that a larger `top_k` changes no earlier candidate.
-        distances, place_ids = _by_parts(method, index, codes, place_ids, pool)
+        # Only within the method's own pool, so that a larger `top_k` changes no earlier candidate.
+        pool = _by_parts(method, pool, codes, own_pool)
+    distances, place_ids, pool_codes = map(jnp.asarray, pool)
     exists = place_ids != NO_PLACE
     stride = max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
-    sampled = index.codes_at(place_ids[:, :pool])[..., ::stride]
+    sampled = pool_codes[:, :own_pool, ::stride]
     is_distinct = jax.lax.map(functools.partial(_is_distinct, method), sampled)
-    is_distinct = jnp.pad(is_distinct, ((0, 0), (0, place_ids.shape[1] - pool))) & exists
+    is_distinct = jnp.pad(is_distinct, ((0, 0), (0, place_ids.shape[1] - own_pool))) & exists
 
     is_early = jnp.arange(place_ids.shape[1])[None] < head
     is_promoted = is_distinct & ((is_distinct & ~is_early).cumsum(axis=1) <= own - head)
@@ -74,8 +87,9 @@ def shortlist_by_code(
     place_ids, closeness, is_distinct = (
         jnp.take_along_axis(x, order, 1) for x in (place_ids, closeness, is_distinct)
     )
-    own_ids = place_ids[:, :own]
-    isolation = _isolation(codes, index.codes_at(own_ids), own_ids != NO_PLACE)
+    isolation = _isolation(
+        codes, _rows_of(pool_codes, order[:, :own]), place_ids[:, :own] != NO_PLACE
+    )
     isolation = jnp.pad(isolation, ((0, 0), (0, length - own)))
     return Shortlist(place_ids, closeness, is_distinct, isolation)
 
@@ -95,20 +109,24 @@ def _isolation(
     return (1 - jnp.log(distances[:, 0] / nearest.mean(axis=1)) / _NEARER).clip(0, 1)
 
 
-def _by_parts(
-    method: Method, index: CodeIndex, codes: jax.Array, place_ids: jax.Array, pool: int
-) -> tuple[jax.Array, jax.Array]:
-    """Orders the places so that the parts of the code take turns, and gives the first's distances.
+def _by_parts(method: Method, pool: Pool, codes: jax.Array, first: int) -> Pool:
+    """Orders the `first` places so that the code's parts take turns. Distances are part one's.
 
     Each part is blind where the other is sharp, so their sum would serve neither well.
     """
-    differences = jax.lax.population_count(index.codes_at(place_ids) ^ codes[:, None])
+    differences = jax.lax.population_count(pool.codes ^ codes[:, None])
     parts = jnp.split(differences.astype(jnp.int32), np.cumsum(method.code_parts)[:-1], axis=-1)
-    distances = [jnp.where(place_ids != NO_PLACE, x.sum(axis=-1), NO_DISTANCE) for x in parts]
-    order = jnp.argsort(best_rank_in_any([x[:, :pool] for x in distances]), axis=1)
-    beyond = jnp.arange(pool, place_ids.shape[1])[None].repeat(len(order), axis=0)
+    exists = pool.place_ids != NO_PLACE
+    distances = [jnp.where(exists, x.sum(axis=-1), NO_DISTANCE) for x in parts]
+    order = jnp.argsort(best_rank_in_any([x[:, :first] for x in distances]), axis=1)
+    beyond = jnp.arange(first, exists.shape[1])[None].repeat(len(order), axis=0)
     order = jnp.concatenate([order, beyond], axis=1)
-    return jnp.take_along_axis(distances[0], order, 1), jnp.take_along_axis(place_ids, order, 1)
+    return Pool(*(_rows_of(field, order) for field in pool._replace(distances=distances[0])))
+
+
+@jax.vmap
+def _rows_of(table: Any, rows: jax.Array) -> jax.Array:
+    return table[rows]
 
 
 def best_rank_in_any(distances: Sequence[Any]) -> Any:
@@ -127,8 +145,15 @@ def _is_distinct(method: Method, codes: UInt32[Array, "pool words"]) -> Bool[Arr
 def shortlist_by_score(scores: Float[Array, "batch places"], length: int) -> Shortlist:
     """The best of a linear search. Spare columns must hold -inf."""
     best, place_ids = largest_by_column(scores.T, length)
-    exists = best > -jnp.inf
-    return Shortlist(jnp.where(exists, place_ids, NO_PLACE), best, exists, jnp.zeros_like(best))
+    return scored(place_ids, best)
+
+
+def scored(place_ids: Any, scores: Any) -> Shortlist:
+    """Places with their final scores, or -inf where there is none, on the host or inside `jit`."""
+    arrays, exists = scores.__array_namespace__(), scores > -np.inf
+    return Shortlist(
+        arrays.where(exists, place_ids, NO_PLACE), scores, exists, arrays.zeros_like(scores)
+    )
 
 
 def merged_shortlist(shortlists: Sequence[Shortlist], length: int) -> Shortlist:

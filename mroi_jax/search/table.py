@@ -4,8 +4,9 @@ This is the one file that decides where a map's codes and landmarks are kept.
 """
 
 import functools
+import math
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -20,9 +21,10 @@ from mroi_jax.mapfile.schema import code_bytes, record_dtype
 from mroi_jax.mapfile.store import Store
 from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import Method
-from mroi_jax.programs import kept_jit
+from mroi_jax.search import first_stage
+from mroi_jax.search.codes import Codes
 from mroi_jax.search.device_map import DeviceMap
-from mroi_jax.search.shortlist import Shortlist, shortlist_by_code, shortlist_by_score
+from mroi_jax.search.shortlist import Shortlist
 
 _SMALLEST_CAPACITY = 1024
 _PLACES_A_WRITE = 64
@@ -33,8 +35,7 @@ _BYTES_A_GPU_BLOCK = 2**28  # It keeps the GPU busy.
 _SHARE_OF_MEMORY = 0.5  # Of what is free. The rest is for the network and the caller.
 _BYTES_ON_A_CPU = 2**30  # It reports no limit.
 
-_shortlist_by_code = kept_jit(shortlist_by_code, static_argnames=("method", "length"))
-_extended = jax.jit(DeviceMap.with_places, donate_argnums=0)
+_extended = jax.jit(DeviceMap.with_landmarks, donate_argnums=0)
 
 
 class Layout(NamedTuple):
@@ -64,6 +65,8 @@ class Table:
         self._store, self._job, self._scene, self._hidden = store, job, scene, hidden
         self._method = store.method
         self._place_ids = np.empty(0, np.int32)
+        self._codes = Codes(self._method.global_words)
+        self._is_ready_to_grow = False
         self._places_seen = 0
         self._layout = Layout(0, has_landmarks=False)
         self._blocks: list[DeviceMap] = []
@@ -88,46 +91,69 @@ class Table:
                 new = self._store.place_ids(self._places_seen, count, self._scene)
                 # A removal may fall between the processes' reads, yet all must run one program.
                 place_ids = np.concatenate([place_ids, new[: self._job.minimum(len(new))]])
-            layout = self._layout_for(len(place_ids), expected_queries)
-            if len(place_ids) > len(self) or layout != self._layout:
-                self._load(place_ids, layout)
+            if self._can_extend(len(place_ids), expected_queries):
+                self._extend(place_ids)
+            else:
+                layout = self._layout_for(len(place_ids), expected_queries)
+                if len(place_ids) > len(self) or layout != self._layout:
+                    self._load(place_ids, layout)
             self._places_seen = max(count, self._places_seen)
+            is_live = math.isinf(expected_queries)
+            if self._method.shortlist and is_live and not self._is_ready_to_grow:
+                self._codes.prepare_to_grow()
+                self._is_ready_to_grow = True
 
     def shortlist(self, queries: Features, length: int) -> Shortlist:
         """Each query's nearest places here, by global code or else by score, on the host."""
         with self._lock:
-            if self._method.shortlist and self._blocks:
-                (block,) = self._blocks
-                found = _shortlist_by_code(self._method, block.index, queries.global_code, length)
+            if (codes := queries.global_code) is not None and self._method.shortlist:
+                found = first_stage.by_code(self._method, self._codes, codes, length)
             else:
-                found = shortlist_by_score(self._scores(queries), length)
-            rows, *figures = jax.device_get(found)
-            place_ids = (
-                np.append(self._place_ids, NO_PLACE)[rows] if self._scene is not None else rows
-            )
-            return Shortlist(place_ids.astype(np.int32), *figures)
+                found = first_stage.by_score(self._scores(queries), length)
+            if self._scene is None:
+                return found
+            place_ids = np.append(self._place_ids, NO_PLACE).astype(np.int32)
+            return found._replace(place_ids=place_ids[found.place_ids])
+
+    def nearby(self, query: Features, length: int, near: np.ndarray) -> first_stage.Nearby:
+        """For the table of the whole map: searches some rising ids for one query."""
+        method = self._method
+        with self._lock:
+            near = near[: np.searchsorted(near, len(self))]
+            if (code := query.global_code) is not None and method.shortlist:
+                return first_stage.nearby_by_code(method, self._codes, code, length, near)
+            return first_stage.nearby_by_score(method, self._scores(query), length, near)
 
     def scores(self, queries: Features) -> tuple[Float[np.ndarray, "batch places"], np.ndarray]:
         """For a method with no shortlist: each query's score for every place, and the ids."""
         with self._lock:
-            return self._scores(queries)[:, : len(self)], self._place_ids
+            return self._scores(queries), self._place_ids
 
     def landmarks(self, place_ids: np.ndarray) -> Features:
         """A shortlist's landmarks: from the device if they are all there, else from the file."""
         with self._lock:
             is_loaded = self._method.shortlist and self._blocks and self._layout.has_landmarks
-            # The table of a class of scene may list places that were added since this one loaded.
-            if is_loaded and place_ids.max() < len(self):
+            if is_loaded and place_ids.max() < self._codes.loaded:
                 return self._blocks[0].landmarks_at(place_ids)
         return self._store.landmarks(place_ids)
 
-    def _scores(self, queries: Features) -> np.ndarray:
-        """Scores every place, and pads with -inf to a capacity so that few lengths compile."""
-        scores = np.full((queries.images, capacity_for(len(self))), -np.inf, np.float32)
-        if self._blocks:
-            parts = jax.device_get([block.scores(self._method, queries) for block in self._blocks])
-            scores[:, : len(self)] = np.concatenate(parts, axis=1)[:, : len(self)]
-        return scores
+    def _scores(self, queries: Features) -> Float[np.ndarray, "batch places"]:
+        parts = jax.device_get([block.scores(self._method, queries) for block in self._blocks])
+        return np.hstack([np.empty((queries.images, 0), np.float32), *parts])[:, : len(self)]
+
+    def _can_extend(self, places: int, expected_queries: float) -> bool:
+        """Whether new codes can follow the loaded ones. A camera's few at a time always can."""
+        loaded = self._codes.loaded
+        is_few = places - len(self) <= _PLACES_A_WRITE or places - loaded <= loaded // 4
+        is_same = self._method.shortlist and self._layout == self._layout_for(
+            loaded, expected_queries
+        )
+        return bool(is_few and is_same)
+
+    def _extend(self, place_ids: np.ndarray) -> None:
+        if len(new := place_ids[len(self) :]):
+            self._codes.extend(self._store.global_codes(new, len(new)))
+            self._place_ids = place_ids
 
     def _layout_for(self, places: int, expected_queries: float) -> Layout:
         method, mesh = self._method, self._job.mesh
@@ -165,10 +191,12 @@ class Table:
         return bool(self._job.minimum(needed <= room))
 
     def _load(self, place_ids: np.ndarray, layout: Layout) -> None:
-        """Fills up the last block and adds more. With a new layout, it reads all places again."""
-        blocks, held = (self._blocks, len(self)) if layout == self._layout else ([], 0)
+        """A linear search fills up its last block and adds more. Else all places are read again."""
+        is_kept = layout == self._layout and not self._method.shortlist
+        blocks, held = (self._blocks, len(self)) if is_kept else ([], 0)
         # If a read fails, the next refresh starts afresh.
         self._blocks, self._place_ids, self._places_seen = [], place_ids[:0], 0
+        self._codes = Codes(self._method.global_words)
         for start in range(held - held % layout.rows, len(place_ids), layout.rows):
             own, block = place_ids[start : start + layout.rows], None
             if start < held:
@@ -180,6 +208,8 @@ class Table:
                 block = self._filled(block, own, held - start, layout)
             blocks.append(jax.device_get(block) if layout.is_on_host else block)
         self._blocks, self._place_ids, self._layout = blocks, place_ids, layout
+        if self._method.shortlist and blocks:
+            self._codes = Codes(self._method.global_words, blocks[0].index, len(place_ids))
 
     def _filled(
         self, block: DeviceMap, place_ids: np.ndarray, held: int, layout: Layout
@@ -188,11 +218,7 @@ class Table:
         step = min(_PLACES_A_WRITE, layout.rows)
         for row in range(held, len(place_ids), step):
             ids = place_ids[row : row + step]
-            if layout.has_landmarks:
-                new = self._store.features(padded(ids, step))
-            else:
-                codes: Any = self._store.global_codes(ids, step)
-                new = Features(global_code=codes)
+            new = self._store.landmarks(padded(ids, step))
             new = _rough(self._method, new) if layout.is_rough else new
             rows = np.arange(row, row + step, dtype=np.int32)
             block = _extended(block, rows, new, np.int32(len(place_ids)))

@@ -9,6 +9,7 @@ from mroi_jax.mapfile.route import Route
 from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Match
 from mroi_jax.search.acceptance import Ranked
+from mroi_jax.search.areas import Area
 from mroi_jax.search.index import Index
 from mroi_jax.search.shortlist import shortlist_length
 from mroi_jax.sequences.novelty import Novelty
@@ -51,7 +52,9 @@ class Follower:
         self._index = index
         self._start()
 
-    def answer(self, query: Features, top_k: int, false_accepts: float) -> list[Match]:
+    def answer(
+        self, query: Features, top_k: int, false_accepts: float, area: Area | None = None
+    ) -> list[Match]:
         """Takes the camera's next frame. A removal from the map makes it start afresh."""
         index = self._index
         shortlist_length(index.recipe.method, top_k)  # Refuses a top_k under 1.
@@ -62,14 +65,20 @@ class Follower:
             route = index.route()
             if not index.job.minimum(len(route)):
                 return []
-            return index.matches(self._rank(route, query), top_k, false_accepts)[0]
+            seen = self.observe(route, query, self.novelty(query), area)
+            return index.matches(_ranked(route, seen), top_k, false_accepts)[0] if seen else []
 
         return index.retry_on_removal(follow)
 
-    def observe(self, route: Route, query: Features, novelty: float) -> Observation:
-        ranking, is_shortlisted = self._index.rank_with(query, self._filter.expected(route))
+    def observe(
+        self, route: Route, query: Features, novelty: float, area: Area | None = None
+    ) -> Observation | None:
+        """None if the area holds no place."""
+        ranking, is_shortlisted = self._index.rank_with(query, self._filter.expected(route), area)
         found = np.asarray(ranking.place_ids[0])
         kept = (found != NO_PLACE) & (found < len(route))  # Another program may have added places.
+        if not kept.any():
+            return None
         place_ids, scores, alone, doubt = (np.asarray(field[0])[kept] for field in ranking)
         is_blank = scores.max() <= 0
         belief, odds = self._filter.update(route, place_ids, None if is_blank else alone, novelty)
@@ -77,18 +86,18 @@ class Follower:
         together = odds + _ODDS_TO_EVIDENCE
         return Observation(place_ids, scores, alone, doubt, belief, together, own_best)
 
-    def _rank(self, route: Route, query: Features) -> Ranked:
-        """The frame's own best place stands, unless the sequence is much the surer.
-
-        Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
-        """
-        seen = self.observe(route, query, self.novelty(query))
-        best, stops = seen.alone[seen.own_best], route.stops[seen.place_ids]
-        gaps = abs(stops - stops[seen.own_best])
-        is_favoured = (gaps == 0) | ((seen.alone > best - _TIE) & (gaps > _LAG))
-        key = seen.belief + is_favoured * 0.75 * max(best + 1.5, 0)
-        return seen.ranked(key, np.maximum(seen.alone, seen.together))
-
     def _start(self) -> None:
         self._removals, self._filter = self._index.removals, RouteFilter()
         self.novelty = Novelty(self._index.recipe.method.repeat_share)
+
+
+def _ranked(route: Route, seen: Observation) -> Ranked:
+    """The frame's own best place stands, unless the sequence is much the surer.
+
+    Where the pace is uneven, the filter's lag would else spoil more answers than it mends.
+    """
+    best, stops = seen.alone[seen.own_best], route.stops[seen.place_ids]
+    gaps = abs(stops - stops[seen.own_best])
+    is_favoured = (gaps == 0) | ((seen.alone > best - _TIE) & (gaps > _LAG))
+    key = seen.belief + is_favoured * 0.75 * max(best + 1.5, 0)
+    return seen.ranked(key, np.maximum(seen.alone, seen.together))

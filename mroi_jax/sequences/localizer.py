@@ -1,6 +1,7 @@
 """Places the frames of a moving camera, each with the help of its neighbours."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 import jax
@@ -11,12 +12,14 @@ from mroi_jax.errors import MroiError
 from mroi_jax.extraction.describing import describe_image
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import AnyImage
 from mroi_jax.kernels.search import NO_PLACE
 from mroi_jax.mapfile.route import Route
 from mroi_jax.methods.features import Features
 from mroi_jax.results.matches import Match
 from mroi_jax.search.acceptance import Doubt, Ranked
+from mroi_jax.search.areas import Area, area_of_image, only_among
 from mroi_jax.search.confidence import confidence_for_rate, evidence_for
 from mroi_jax.search.index import Index
 from mroi_jax.search.rivals import log_scores
@@ -42,11 +45,19 @@ class SequenceLocalizer:
         self._follower = Follower(self._index)
 
     def localize(
-        self, image_rgb: AnyImage, top_k: int = 1, *, channel_order: ChannelOrder = "rgb"
+        self,
+        image_rgb: AnyImage,
+        top_k: int = 1,
+        *,
+        within: float | None = None,
+        position: Position | None = None,
+        channel_order: ChannelOrder = "rgb",
     ) -> list[Match]:
-        """Takes the next frame, and returns its likeliest places."""
+        """Takes the next frame, and returns its likeliest places, as `PlaceMap.localize` does."""
+        self._index.expected_queries = math.inf
+        area = area_of_image(image_rgb, position, within)
         query = describe_image(self._extractor, image_rgb, channel_order)
-        return self._follower.answer(query, top_k, self._false_accepts)
+        return self._follower.answer(query, top_k, self._false_accepts, area)
 
 
 def require_route(index: Index) -> None:
@@ -64,13 +75,18 @@ def require_route(index: Index) -> None:
 
 
 def answer_in_sequence(
-    index: Index, queries: Iterable[Features], top_k: int, false_accepts: float
+    index: Index,
+    queries: Iterable[Features],
+    top_k: int,
+    false_accepts: float,
+    areas: Iterable[Area | None] | None = None,
 ) -> Iterator[list[Match]]:
     """For the frames of one traverse: by the method's own sequences, or else the route filter."""
+    asked = zip(queries, areas or itertools.repeat(None), strict=False)
     if index.recipe.method.ranks_sequences:
-        return _by_the_method(index, queries, top_k, false_accepts)
+        return _by_the_method(index, asked, top_k, false_accepts, ranks_all=areas is not None)
     follower = Follower(index)
-    return (follower.answer(query, top_k, false_accepts) for query in queries)
+    return (follower.answer(query, top_k, false_accepts, area) for query, area in asked)
 
 
 def ranked_sequence(
@@ -88,16 +104,24 @@ def ranked_sequence(
 
 
 def _by_the_method(
-    index: Index, queries: Iterable[Features], top_k: int, false_accepts: float
+    index: Index,
+    queries: Iterable[tuple[Features, Area | None]],
+    top_k: int,
+    false_accepts: float,
+    *,
+    ranks_all: bool,
 ) -> Iterator[list[Match]]:
     """After a removal, it starts again from the first frame that has no answer yet."""
     while True:
         removals, route = index.retry_on_removal(lambda: (index.removals, index.route()))
-        ahead, queries = itertools.tee(queries)
-        length = shortlist_length(index.recipe.method, min(top_k, max(len(route), 1)))
-        frame_scores = map(index.all_scores, ahead, itertools.repeat(len(route)))
+        ahead, behind, queries = itertools.tee(queries, 3)
+        # The best place of an area may have any rank in the whole map.
+        wanted = capacity_for(len(route)) if ranks_all else min(top_k, max(len(route), 1))
+        length = shortlist_length(index.recipe.method, wanted)
+        frame_scores = map(index.all_scores, (x for x, _ in ahead), itertools.repeat(len(route)))
         for ranked in ranked_sequence(index.recipe, route, frame_scores, length):
-            (matches,) = index.matches(ranked, top_k, false_accepts)
+            near = index.places_in(next(behind)[1])
+            (matches,) = index.matches(only_among(ranked, near), top_k, false_accepts)
             if not index.ids_still_hold(removals):
                 break
             next(queries)

@@ -147,9 +147,11 @@ class LoopDetector(StoreOwner):
         self._store.check_coordinates([place.position])
         frames, novelty = len(self), self._follower.novelty(query)
         matches: list[Match] = []
-        if frames > self._recent:
-            route = Route.of_one_walk(frames - self._recent)
-            ranked = self._judged(query, self._follower.observe(route, query, novelty), novelty)
+        if not frames:
+            self._index.prepare_for_walk(query)
+        route = Route.of_one_walk(max(frames - self._recent, 0))
+        if len(route) and (seen := self._follower.observe(route, query, novelty)):
+            ranked = self._judged(query, seen, novelty)
             (matches,) = self._index.matches(ranked, 1, self._false_accepts)
         self._store.append([place], query)
         self._progress.append(sum(self._progress[-1:]) + novelty**2)

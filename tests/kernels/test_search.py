@@ -51,10 +51,13 @@ def halved(codes, count=None, **options):
 def test_a_halved_index_is_exact_when_its_pool_holds_every_code(count):
     random = np.random.default_rng(count)
     codes, queries = (twins.random_codes(random, n, 32) & 0x7 for n in (256, 3))
-    index = halved(np.zeros_like(codes), count, pool=200).with_codes(np.arange(256), codes)
+    index = halved(codes, count, pool=200)
     np.testing.assert_array_equal(index.codes, codes)
     expected = mroi.HammingIndex(codes, count).search(queries, 9)
     np.testing.assert_array_equal(index.search(queries, 9), expected)
+    ids = np.array([7, 0, 255])
+    expected = np.bitwise_count(codes[ids, None] ^ queries).sum(axis=-1)
+    np.testing.assert_array_equal(index.distances_at(ids, queries), expected)
 
 
 def test_search_runs_inside_jit_and_vmap():
