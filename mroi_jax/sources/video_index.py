@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import datetime
 import hashlib
 import itertools
 import re
@@ -14,11 +13,12 @@ import numpy as np
 
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.decoding import MAX_PIXELS
-from mroi_jax.frames.times import parse_time
+from mroi_jax.sources.video_fields import FieldPairs
 
 if TYPE_CHECKING:
     from av import Packet, VideoStream
     from av.container import InputContainer
+    from av.stream import Stream
 
 MAX_FRAMES = 2_000_000  # 18 hours at 30 frames a second.
 
@@ -26,7 +26,6 @@ MAX_FRAMES = 2_000_000  # 18 hours at 30 frames a second.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf"
 _PACKETS_PROBED = 300
 _MOST_STRETCH = 4  # Of a pixel. Only damage asks for more.
-_EARLIEST_YEAR = 1990  # A clock that was never set says 1904, 1970 or 1980.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +33,6 @@ class Video:
     """What the frames of one file share.
 
     Attributes:
-        start: When the first frame was taken, if the file says.
         display: The 2x2 matrix, row by row, that takes a stored (x, y) to an upright one.
         pixel_aspect: A stored pixel's width over its height. Camcorders' are not square.
         is_stamped: Whether decoded frames can be told by their stamps. If not, they are counted.
@@ -42,7 +40,6 @@ class Video:
     """
 
     path: Path
-    start: datetime.datetime | None
     display: tuple[int, ...]
     pixel_aspect: float
     is_stamped: bool
@@ -69,6 +66,9 @@ class VideoFrame(NamedTuple):
 
 
 class _Packet(NamedTuple):
+    """The data of one frame. `span` has two of the stream's packets if each holds a field."""
+
+    span: range
     pts: int | None
     dts: int | None
     is_key: bool
@@ -105,7 +105,7 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
         raise _undecodable(path, error.strerror or str(error)) from error
 
 
-def readable_packets(container: "InputContainer", stream: "VideoStream") -> Iterator["Packet"]:
+def readable_packets(container: "InputContainer", stream: "Stream") -> Iterator["Packet"]:
     """The stream's packets, as far as the file can be read."""
     import av
 
@@ -134,9 +134,8 @@ def index_video(path: Path) -> list[VideoFrame]:
             shown = [frame for frame in shown if frame[0] <= (packets[-1].dts or 0)]
         if not shown:
             raise _undecodable(path, "it has no whole frame")
-        start = _start(container)
         aspect = min(max(float(stream.sample_aspect_ratio or 1), 1 / _MOST_STRETCH), _MOST_STRETCH)
-    video = Video(path, start, display, aspect, is_stamped, len(shown) if is_cut_off else None)
+    video = Video(path, display, aspect, is_stamped, len(shown) if is_cut_off else None)
     return [
         VideoFrame(video, number, (stamp - shown[0][0]) * tick, digest, stamp, needed)
         for number, (stamp, digest, needed) in enumerate(shown)
@@ -167,34 +166,47 @@ def _display_of_first_frame(path: Path) -> tuple[int, ...]:
 def _scan(path: Path, container: "InputContainer", stream: "VideoStream") -> list[_Packet]:
     packets: list[_Packet] = []
     digest = b""
-    for packet in readable_packets(container, stream):
+    codec = stream.codec_context
+    fields = FieldPairs((codec.extradata or b"") if codec.name == "h264" else b"")
+    for index, packet in enumerate(readable_packets(container, stream)):
+        content = bytes(packet)
+        is_second_field = fields.completes_frame(content)
+        # Most packets only say what changed, so equal ones can stand for different pictures.
+        stands_alone = packet.is_keyframe and not is_second_field
+        digest = hashlib.sha256((b"" if stands_alone else digest) + content).digest()
+        if is_second_field:
+            first = packets.pop()
+            is_whole = first.is_whole and not packet.is_corrupt
+            span = range(index - 1, index + 1)
+            packets.append(first._replace(span=span, is_whole=is_whole, digest=digest))
+            continue
         if len(packets) == MAX_FRAMES:
             raise MroiError(f"{path} has more than the limit of {MAX_FRAMES:,} frames; split it")
-        # Most packets only say what changed, so equal ones can stand for different pictures.
-        digest = hashlib.sha256((b"" if packet.is_keyframe else digest) + bytes(packet)).digest()
         is_shown = not packet.is_discard  # A trimmed clip keeps frames that only others build on.
         flags = (packet.is_keyframe, is_shown, not packet.is_corrupt)
-        packets.append(_Packet(packet.pts, packet.dts, *flags, digest))
+        packets.append(_Packet(range(index, index + 1), packet.pts, packet.dts, *flags, digest))
     # The last packet of a cut-off file is missing. A damaged one elsewhere keeps its number.
-    return packets if packets and packets[-1].is_whole else packets[:-1]
+    lacks_field = fields.awaits_field and any(len(packet.span) == 2 for packet in packets)
+    return packets if packets and packets[-1].is_whole and not lacks_field else packets[:-1]
 
 
 def _by_stamp(packets: list[_Packet]) -> list[tuple[int, bytes, range]]:
     shown = []
     keys: list[tuple[int, int]] = []
-    for index, packet in enumerate(packets):
+    for packet in packets:
         stamp = packet.pts or 0
         if packet.is_key:
-            keys = [*keys[-1:], (index, stamp)]
+            keys = [*keys[-1:], (packet.span.start, stamp)]
         # A frame stored after a key frame but shown before it builds on the previous one too.
         starts = [start for start, key_stamp in keys if key_stamp <= stamp]
         if starts and packet.is_shown:
-            shown.append((stamp, packet.digest, range(starts[-1], index + 1)))
+            shown.append((stamp, packet.digest, range(starts[-1], packet.span.stop)))
     return sorted(shown)
 
 
 def _by_count(packets: list[_Packet]) -> list[tuple[int, bytes, range]]:
-    return [(number, packet.digest, range(len(packets))) for number, packet in enumerate(packets)]
+    everything = range(packets[-1].span.stop if packets else 0)
+    return [(number, packet.digest, everything) for number, packet in enumerate(packets)]
 
 
 def _ends_early(
@@ -202,7 +214,7 @@ def _ends_early(
 ) -> bool:
     """Whether the header promises more. Each container promises in its own way."""
     if container.format.name == "avi":  # Its stamps count frames, the dropped ones included.
-        return max((packet.dts or 0 for packet in packets), default=0) + 1 < stream.frames
+        return max(((x.dts or 0) + len(x.span) for x in packets), default=1) < stream.frames
     if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
         promised = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])  # Matroska.
         last = max((packet.pts or 0 for packet in packets), default=0) * (stream.time_base or 0)
@@ -210,16 +222,3 @@ def _ends_early(
     entries = stream.index_entries
     last_entry = entries[len(entries) - 1] if len(entries) else None
     return last_entry is not None and last_entry.pos + last_entry.size > path.stat().st_size
-
-
-def _start(container: "InputContainer") -> datetime.datetime | None:
-    tags = {key.lower(): value for key, value in container.metadata.items()}
-    # An iPhone rewrites creation_time on export, but keeps its own tag.
-    stamp = tags.get("com.apple.quicktime.creationdate") or tags.get("creation_time", "")
-    try:
-        start = parse_time(stamp.partition(";")[0])  # FFmpeg joins a tag that comes twice.
-        if "com.android.version" in tags:  # Android stamps the file when the recording ends.
-            start -= datetime.timedelta(microseconds=container.duration or 0)
-    except (MroiError, OverflowError):
-        return None
-    return start if start.year >= _EARLIEST_YEAR else None

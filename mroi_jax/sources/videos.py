@@ -7,29 +7,44 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from mroi_jax.errors import UnreadableImageError
+from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.pixels import PixelReader
-from mroi_jax.frames.times import in_zone, parse_zone, time_after
+from mroi_jax.sources.video_clocks import find_clock
 from mroi_jax.sources.video_decoding import decode_frames
 from mroi_jax.sources.video_index import VideoFrame, index_video
+from mroi_jax.sources.video_telemetry import Telemetry, place_by_telemetry, read_telemetry
 
 
 def list_video(path: Path, name: str, options: SourceOptions) -> list[Frame]:
-    zone = parse_zone(options.time_zone)
-    return [
-        Frame(
-            f"{name}#{frame.number}",
-            VideoReader(frame),
-            frame.video.start and time_after(in_zone(frame.video.start, zone), frame.seconds),
-            number=frame.number,
-            seconds=frame.seconds,
-            folder=path,
+    """The frames with their times, and with the positions that the camera logged."""
+    indexed = index_video(path)
+    telemetry = _telemetry(path, options)
+    clock = find_clock(indexed, telemetry, options)
+    played = [frame.seconds for frame in indexed]
+    frames = [
+        Frame(f"{name}#{x.number}", VideoReader(x), time, number=x.number, seconds=at, folder=path)
+        for x, time, at in zip(
+            indexed, clock.times(played), clock.elapsed(played).tolist(), strict=True
         )
-        for frame in index_video(path)
     ]
+    if options.positions is not None or not telemetry.fixes:
+        return frames
+    elapsed = clock.elapsed([fix.seconds for fix in telemetry.fixes]).tolist()
+    fixes = [fix._replace(seconds=at) for fix, at in zip(telemetry.fixes, elapsed, strict=True)]
+    return place_by_telemetry(frames, fixes, telemetry.source, options)
+
+
+def _telemetry(path: Path, options: SourceOptions) -> Telemetry:
+    """Beside `--positions` it serves only as a clock, so its faults then stop nothing."""
+    try:
+        return read_telemetry(path) if options.needs_exif else Telemetry()
+    except MroiError:
+        if options.positions is None:
+            raise
+        return Telemetry()
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
