@@ -27,16 +27,13 @@ class FieldPairs:
 
     def __init__(self, extradata: bytes) -> None:
         self._first: _Field | None = None
-        self._number_bits: int | None = None  # None if the stream has no fields.
+        self._number_bits: int | None = None  # None while the stream has no fields.
         self._length_bytes = 0  # MP4 and Matroska put a length before each unit, not a start code.
-        with contextlib.suppress(IndexError, StopIteration):
-            if extradata[0] == 1:
-                self._length_bytes = 1 + extradata[4] % 4
-                units = _units(extradata[6:], length_bytes=2)
-            else:
-                units = _units(extradata, length_bytes=0)
-            sequence = next(unit for unit in units if unit[0] % 32 == _SEQUENCE)
-            self._number_bits = _frame_number_bits(_Bits(sequence))
+        if len(extradata) > 6 and extradata[0] == 1:
+            self._length_bytes = 1 + extradata[4] % 4
+            self._field(_units(extradata[6:], length_bytes=2, count=1))
+        else:
+            self._field(_units(extradata, length_bytes=0))
 
     @property
     def awaits_field(self) -> bool:
@@ -45,24 +42,31 @@ class FieldPairs:
 
     def completes_frame(self, packet: bytes) -> bool:
         """Whether this packet holds the second field of the frame that the last one began."""
-        field = self._field(packet)
+        field = self._field(_units(packet, self._length_bytes))
         is_second = field is not None and self._first == field._replace(
             is_bottom=not field.is_bottom
         )
         self._first = None if is_second else field
         return is_second
 
-    def _field(self, packet: bytes) -> _Field | None:
-        if self._number_bits is None:
-            return None
-        with contextlib.suppress(IndexError, StopIteration):
-            unit = next(x for x in _units(packet, self._length_bytes) if x[0] % 32 in _SLICES)
-            bits = _Bits(unit)
-            bits.skip_codes(3)  # The first macroblock, the slice's type, and its parameter set.
-            frame_number = bits.read(self._number_bits)
-            if bits.read(1):
-                return _Field(frame_number, unit[0] >= 32, bool(bits.read(1)))
+    def _field(self, units: Iterator[bytes]) -> _Field | None:
+        """The field that the first slice belongs to. Notes a sequence's header on the way."""
+        with contextlib.suppress(IndexError):
+            for unit in units:
+                kind = unit[0] % 32
+                if kind == _SEQUENCE:
+                    self._number_bits = _frame_number_bits(_Bits(unit))
+                elif kind in _SLICES:
+                    return _field_of(unit, self._number_bits) if self._number_bits else None
         return None
+
+
+def _field_of(unit: bytes, number_bits: int) -> _Field | None:
+    bits = _Bits(unit)
+    bits.skip_codes(3)  # The first macroblock, the slice's type, and its parameter set.
+    frame_number = bits.read(number_bits)
+    is_field = bits.read(1)
+    return _Field(frame_number, unit[0] >= 32, bool(bits.read(1))) if is_field else None
 
 
 class _Bits:
@@ -90,10 +94,10 @@ class _Bits:
             self.code()
 
 
-def _units(content: bytes, length_bytes: int) -> Iterator[bytes]:
+def _units(content: bytes, length_bytes: int, count: int = _MOST_UNITS) -> Iterator[bytes]:
     """The start of each unit."""
     start = end = 0
-    for _ in range(_MOST_UNITS):
+    for _ in range(count):
         if length_bytes:
             start = end + length_bytes
             end = start + int.from_bytes(content[end:start])

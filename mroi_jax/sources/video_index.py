@@ -166,11 +166,11 @@ def _display_of_first_frame(path: Path) -> tuple[int, ...]:
 def _scan(path: Path, container: "InputContainer", stream: "VideoStream") -> list[_Packet]:
     packets: list[_Packet] = []
     digest = b""
-    codec = stream.codec_context
-    fields = FieldPairs((codec.extradata or b"") if codec.name == "h264" else b"")
+    is_h264 = stream.codec_context.name == "h264"
+    fields = FieldPairs((is_h264 and stream.codec_context.extradata) or b"")
     for index, packet in enumerate(readable_packets(container, stream)):
         content = bytes(packet)
-        is_second_field = fields.completes_frame(content)
+        is_second_field = is_h264 and fields.completes_frame(content)
         # Most packets only say what changed, so equal ones can stand for different pictures.
         stands_alone = packet.is_keyframe and not is_second_field
         digest = hashlib.sha256((b"" if stands_alone else digest) + content).digest()

@@ -12,7 +12,7 @@ from tests.sources.interlaced import RATE, write_interlaced
 from tests.sources.test_video import assert_true_to_their_names, read
 
 
-@pytest.mark.parametrize("name", ["a.MTS", "a.mp4", "a.mkv"])
+@pytest.mark.parametrize("name", ["a.MTS", "a.mp4", "a.mkv", "a.avi"])
 @pytest.mark.parametrize(
     "kind", [{}, {"bottom_first": True}, {"joined": True}, {"whole_frames": (1, 3, 6, 17)}], ids=str
 )
@@ -25,6 +25,21 @@ def test_two_fields_make_one_frame(tmp_path, name, kind):
         assert_true_to_their_names(pairs)
         assert all(np.ptp(picture.pixels_rgb) < 3 for _, picture in pairs)  # No line is missing.
         assert {picture.source_size for _, picture in pairs} == {(64, 64)}
+
+
+def test_fields_are_found_by_the_header_of_an_mp4(tmp_path):
+    with (
+        av.open(write_interlaced(tmp_path / "a.MTS", 6)) as source,
+        av.open(tmp_path / "a.mp4", "w") as copy,
+    ):
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            packet.stream = stream
+            copy.mux([packet] if packet.size else [])
+    with av.open(tmp_path / "a.mp4") as copy:
+        pairs = FieldPairs(copy.streams.video[0].codec_context.extradata)
+        without_header = [bytes(packet) for packet in copy.demux() if packet.size][2:]
+    assert [pairs.completes_frame(packet) for packet in without_header] == [False, True] * 5
 
 
 def test_half_a_frame_at_the_end_is_left_out(tmp_path):
