@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Geographic
-from mroi_jax.positions.tracks import Fix
+from mroi_jax.positions.camera_tracks import camera_track
+from mroi_jax.positions.tracks import Fix, Track
 
 MAX_SRT_BYTES = 128 * 2**20  # Two hours at 60 cues a second.
 MAX_CUES = 1_000_000
@@ -45,6 +46,13 @@ class FlightLog(NamedTuple):
 
     fixes: list[Fix]
     local_start: datetime.datetime | None
+
+
+def read_srt_track(path: Path) -> Track:
+    """For a file that the user names, and that must therefore hold positions."""
+    if not (fixes := read_srt(path).fixes):
+        raise MroiError(f"{path} holds no positions as DJI writes them; give the flight's own .SRT")
+    return camera_track(path, fixes)
 
 
 def read_srt(path: Path) -> FlightLog:

@@ -127,7 +127,7 @@ def index_video(path: Path) -> list[VideoFrame]:
         if is_stamped:
             shown = _by_stamp(packets)
         else:
-            shown, tick = _by_count(packets), 1 / float(stream.guessed_rate or 25)
+            shown, tick = _by_count(packets), 1 / _counted_rate(stream, packets)
         is_cut_off = _ends_early(path, container, stream, packets)
         if is_cut_off and is_stamped and stream.codec_context.has_b_frames:
             # A lost frame may belong before these last ones, whose numbers would then be wrong.
@@ -186,8 +186,18 @@ def _scan(path: Path, container: "InputContainer", stream: "VideoStream") -> lis
         flags = (packet.is_keyframe, is_shown, not packet.is_corrupt)
         packets.append(_Packet(range(index, index + 1), packet.pts, packet.dts, *flags, digest))
     # The last packet of a cut-off file is missing. A damaged one elsewhere keeps its number.
-    lacks_field = fields.awaits_field and any(len(packet.span) == 2 for packet in packets)
+    lacks_field = fields.awaits_field and _has_split_frames(packets)
     return packets if packets and packets[-1].is_whole and not lacks_field else packets[:-1]
+
+
+def _has_split_frames(packets: list[_Packet]) -> bool:
+    return any(len(packet.span) == 2 for packet in packets)
+
+
+def _counted_rate(stream: "VideoStream", packets: list[_Packet]) -> float:
+    """FFmpeg guesses from the packets, which gives the rate of fields if they come apart."""
+    stated = stream.codec_context.framerate if _has_split_frames(packets) else None
+    return float(stated or stream.guessed_rate or 25)
 
 
 def _by_stamp(packets: list[_Packet]) -> list[tuple[int, bytes, range]]:

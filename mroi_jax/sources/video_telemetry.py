@@ -1,4 +1,4 @@
-"""Finds the positions that come with a video, and gives them to its frames."""
+"""Finds the positions that come with a video, beside it or inside it."""
 
 import contextlib
 import dataclasses
@@ -8,15 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from mroi_jax.errors import MroiError
-from mroi_jax.frames.coordinates import to_metres
-from mroi_jax.frames.frame import Frame
-from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.gpmf import PAYLOAD_START, read_payload
 from mroi_jax.positions.srt import Cue, read_cues, read_srt
-from mroi_jax.positions.tracks import Fix, Track, place_on_track
+from mroi_jax.positions.tracks import Fix
 from mroi_jax.sources.video_index import open_video, readable_packets
 
 if TYPE_CHECKING:
@@ -27,10 +22,6 @@ MAX_FIXES = 2_000_000  # 30 hours of a GoPro's 18 a second.
 
 _MOST_STREAMS = 8  # Of data and subtitles that are searched.
 _PAYLOAD_SECONDS = 1.001  # For a container that stores no durations.
-_USUAL_TOP_SPEED = 100  # Metres a second.
-_ROUNDING_METRES = 20  # Some drones write four decimals of a degree.
-_LONGEST_STRAY = 3  # Seconds.
-_SHORTEST_REACH = 0.1  # Seconds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,41 +56,6 @@ def read_telemetry(video: Path) -> Telemetry:
         if telemetry.local_start:
             without_fixes = telemetry
     return without_fixes
-
-
-def place_by_telemetry(
-    frames: list[Frame], fixes: list[Fix], source: str, options: SourceOptions
-) -> list[Frame]:
-    """Places the frames of one video. The fixes count their seconds as the frames do."""
-    fixes = sorted(fixes, key=lambda fix: fix.seconds)
-    intervals = np.diff([fix.seconds for fix in fixes])
-    # The last fix stands for as long as each of the others did.
-    usual_interval = float(np.median(intervals)) if len(intervals) else 1.0
-    reach = max(usual_interval, _SHORTEST_REACH)
-    track = Track(Path(source), _between_jumps(fixes), reach=reach)
-    with contextlib.suppress(MroiError):  # A receiver may find its lock only after the last frame.
-        return place_on_track(track, frames, SourceOptions(max_gap=options.max_gap))
-    return frames
-
-
-def _between_jumps(fixes: list[Fix]) -> list[list[Fix]]:
-    """Splits the fixes where no vehicle could have followed them, and drops the short strays.
-
-    Neither format has a checksum, so a jump is the only sign of a damaged number.
-    """
-    points = to_metres([fix.position for fix in fixes])
-    metres = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    seconds = np.maximum(np.diff([fix.seconds for fix in fixes]), 1e-3)
-    # An aircraft is faster than the usual limit, but then in most of its steps.
-    usual_speed = np.quantile(metres / seconds, 0.5, method="lower") if len(metres) > 2 else 0
-    top_speed = max(_USUAL_TOP_SPEED, 5 * usual_speed)
-    jumps = np.flatnonzero(metres > _ROUNDING_METRES + top_speed * seconds) + 1
-    runs = [fixes[start:end] for start, end in itertools.pairwise([0, *jumps, len(fixes)])]
-    return [
-        run
-        for run in runs
-        if run[-1].seconds - run[0].seconds > _LONGEST_STRAY or 2 * len(run) > len(fixes)
-    ]
 
 
 def _beside(video: Path) -> Iterator[Telemetry]:

@@ -12,10 +12,12 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.pixels import PixelReader
+from mroi_jax.positions.camera_tracks import camera_track
+from mroi_jax.positions.tracks import place_on_track
 from mroi_jax.sources.video_clocks import find_clock
 from mroi_jax.sources.video_decoding import decode_frames
 from mroi_jax.sources.video_index import VideoFrame, index_video
-from mroi_jax.sources.video_telemetry import Telemetry, place_by_telemetry, read_telemetry
+from mroi_jax.sources.video_telemetry import Telemetry, read_telemetry
 
 
 def list_video(path: Path, name: str, options: SourceOptions) -> list[Frame]:
@@ -34,7 +36,12 @@ def list_video(path: Path, name: str, options: SourceOptions) -> list[Frame]:
         return frames
     elapsed = clock.elapsed([fix.seconds for fix in telemetry.fixes]).tolist()
     fixes = [fix._replace(seconds=at) for fix, at in zip(telemetry.fixes, elapsed, strict=True)]
-    return place_by_telemetry(frames, fixes, telemetry.source, options)
+    try:
+        return place_on_track(camera_track(Path(telemetry.source), fixes), frames, options)
+    except MroiError:
+        if options.clock_offset:
+            raise
+        return frames  # A receiver may find its lock only after the last frame.
 
 
 def _telemetry(path: Path, options: SourceOptions) -> Telemetry:

@@ -75,6 +75,18 @@ def test_a_mistake_is_named_before_anything_is_written(mroi, tmp_path, command, 
     assert cause in message
 
 
+def test_a_gopro_video_needs_no_track(mroi, data, tmp_path):
+    video = data / "devices/gopro_max.mp4"
+    status, _, messages = mroi(
+        "build", "ride.mroi", video, "--every_metres", 2, "--recipe", "seqslam"
+    )
+    assert status == 0, messages
+    with library.PlaceMap.open(tmp_path / "ride.mroi") as places:
+        first, *others = places.places()
+    assert first.position == pytest.approx((33.1267700, -117.3273436), abs=1e-7)
+    assert (first.time, len(others)) == ("2019-11-18T23:45:14+00:00", 6)
+
+
 def test_positions_can_come_later_but_never_in_a_second_frame(mroi, day_map, street, tmp_path):
     (tmp_path / "xy.csv").write_text("name,x,y\n3.jpg,30,1\n")
     (tmp_path / "degrees.csv").write_text("name,lat,lon\n3.jpg,30,1\n")

@@ -130,6 +130,21 @@ def test_frames_before_the_lock_and_after_the_log_have_no_position(tmp_path):
     assert (found[:4], found[6:13], found[15:]) == ([None] * 4, list(range(7)), [None] * 3)
 
 
+def test_the_clock_offset_moves_the_frames_along_the_log(tmp_path):
+    path = flight(tmp_path, texts())
+    assert steps_north(listed(path, clock_offset=1))[:3] == [2, 3, 4]
+    with pytest.raises(MroiError, match="covers none"):
+        listed(path, clock_offset=60)
+
+
+def test_a_file_that_is_named_must_hold_positions(tmp_path):
+    (path := tmp_path / "a.srt").write_text(subrip(texts()))
+    assert [fix.seconds for fix in srt.read_srt_track(path).segments[0]] == [0, 1, 2, 3]
+    path.write_text(subrip(["Take-off"]))
+    with pytest.raises(MroiError, match="holds no positions"):
+        srt.read_srt_track(path)
+
+
 @pytest.mark.parametrize("wrong", ["43.001000", "48.901000", "98.001000"])
 def test_a_damaged_number_is_not_followed(tmp_path, wrong):
     cues = [text.replace("48.001000", wrong) for text in texts(count=11)]

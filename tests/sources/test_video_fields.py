@@ -12,7 +12,7 @@ from tests.sources.interlaced import RATE, write_interlaced
 from tests.sources.test_video import assert_true_to_their_names, read
 
 
-@pytest.mark.parametrize("name", ["a.MTS", "a.mp4", "a.mkv", "a.avi"])
+@pytest.mark.parametrize("name", ["a.MTS", "a.mp4", "a.mkv"])
 @pytest.mark.parametrize(
     "kind", [{}, {"bottom_first": True}, {"joined": True}, {"whole_frames": (1, 3, 6, 17)}], ids=str
 )
@@ -25,6 +25,12 @@ def test_two_fields_make_one_frame(tmp_path, name, kind):
         assert_true_to_their_names(pairs)
         assert all(np.ptp(picture.pixels_rgb) < 3 for _, picture in pairs)  # No line is missing.
         assert {picture.source_size for _, picture in pairs} == {(64, 64)}
+
+
+def test_frames_without_stamps_are_counted_at_the_rate_of_frames(tmp_path):
+    frames = list_frames(write_interlaced(tmp_path / "a.avi", 12))
+    assert [frame.seconds for frame in frames] == pytest.approx(np.arange(12) / RATE)
+    assert_true_to_their_names(read(frames))
 
 
 def test_fields_are_found_by_the_header_of_an_mp4(tmp_path):
