@@ -84,5 +84,6 @@ def write_interlaced(path, frames=18, *, whole_frames=(), bottom_first=False, jo
                 packet.stream, packet.time_base = stream, tick
                 packet.pts, packet.dts = 2 * number + half + 2, 2 * index + half
                 packet.is_keyframe = number % _KEY_EVERY == half == 0
+                packet.duration = 2 if joined or len(pictures) == 1 else 1
                 container.mux(packet)
     return path
