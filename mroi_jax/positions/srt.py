@@ -76,7 +76,10 @@ def read_srt(path: Path) -> FlightLog:
 
 def read_cues(cues: Iterable[Cue], path: Path) -> FlightLog:
     """The log in the subtitles that came from `path`. A cue without a position is passed over."""
-    cues = [Cue(x.seconds, x.text[:MAX_CUE_BYTES]) for x in itertools.islice(cues, MAX_CUES + 1)]
+    cues = [
+        Cue(seconds, text[:MAX_CUE_BYTES].replace("\N{NO-BREAK SPACE}".encode(), b" "))
+        for seconds, text in itertools.islice(cues, MAX_CUES + 1)
+    ]
     if len(cues) > MAX_CUES:
         raise MroiError(f"{path} has more than the limit of {MAX_CUES:,} subtitles; split it")
     # A film may quote a position, but not in most of its lines.

@@ -86,6 +86,7 @@ def test_the_name_may_have_any_case(tmp_path, name):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(", ", ",\N{NO-BREAK SPACE}").encode(),
         lambda text: f"My flight\n\n{text}".replace("\n\n", "\n\n\n").rstrip().encode(),
         lambda text: text.replace(",000", ".000").upper().encode(),
     ],
