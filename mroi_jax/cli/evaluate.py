@@ -1,6 +1,7 @@
 """Measure Recall@N and precision on images whose right places are known."""
 
 import argparse
+import contextlib
 import functools
 import json
 from pathlib import Path
@@ -8,9 +9,12 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.found import found_sources
+from mroi_jax.cli.output import _opened, format_for
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_sources
+from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.judging import evaluate
+from mroi_jax.evaluation.outcome_rows import FORMATS, write_outcomes
 from mroi_jax.evaluation.summary import to_json, to_text
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
 
@@ -45,15 +49,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="besides the radius, the headings may differ by this much (MSLS's rule has 40)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help="also write each query's verdict and error in metres, to a .csv or a .jsonl",
+    )
     shared.add_answering(parser)
     add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    left_out = LeftOut()
+    left_out, output, truth = LeftOut(), arguments.output, arguments.ground_truth
+    format = format_for(output, formats=FORMATS)
+    if output and truth and output.exists() and truth.exists() and output.samefile(truth):
+        raise MroiError(f"--output would replace the ground truth in {output}; name a new file")
     with (
         shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
+        _opened(output, in_place=False) if output else contextlib.nullcontext() as rows,
     ):
         judge = report.evaluate if report else functools.partial(evaluate, places)
         result = judge(
@@ -61,10 +75,12 @@ def run(arguments: argparse.Namespace) -> int:
             tolerance=arguments.tolerance,
             radius=arguments.radius,
             angle=arguments.angle,
-            ground_truth=arguments.ground_truth,
+            ground_truth=truth,
             on_unreadable=left_out,
             progress=True,
             **shared.answering(arguments),
         )
         print(json.dumps(to_json(result), indent=2) if arguments.json else to_text(result))
+        if rows:
+            write_outcomes(result, rows, format)
     return left_out.exit_status
