@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import os
 import pickle
@@ -272,3 +273,14 @@ def test_a_damaged_file_gives_a_result_or_our_own_error(kind):
     places = mapped(listed("m", range(12)))
     queries = list_frames("m") if kind == "bitmap" else listed("q", range(3))
     fuzz(path, lambda: read(path, queries, places))
+
+
+@pytest.mark.parametrize("places", [4, 3])
+def test_a_bitmap_counts_names_without_numbers_in_natural_order(places):
+    by_stem = {x.path.stem: x for x in listed("w", "abcd")}
+    queries = [dataclasses.replace(by_stem[x], number=n) for n, x in enumerate("bcda")]
+    pixels = np.zeros((4, 4), np.uint8)
+    pixels[3, 1] = 255
+    Image.fromarray(pixels).save("gt.bmp")
+    truth = read("gt.bmp", queries, mapped(queries[:places]))
+    assert [truth.right_place(f"w/{x}.jpg") for x in "abcd"] == [None, None, None, "w/b.jpg"]
