@@ -13,7 +13,7 @@ from mroi_jax.cli.output import _opened, format_for
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.errors import MroiError
-from mroi_jax.evaluation.judging import evaluate
+from mroi_jax.evaluation.judging import evaluate, uses_positions
 from mroi_jax.evaluation.outcome_rows import FORMATS, write_outcomes
 from mroi_jax.evaluation.summary import to_json, to_text
 from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
@@ -69,9 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
         requested_report(arguments, places) as report,
         _opened(output, in_place=False) if output else contextlib.nullcontext() as rows,
     ):
+        read_exif = uses_positions(places, arguments.tolerance, truth)
         judge = report.evaluate if report else functools.partial(evaluate, places)
         result = judge(
-            found_sources(arguments, queried_map=arguments.map),
+            found_sources(arguments, read_exif=read_exif, queried_map=arguments.map),
             tolerance=arguments.tolerance,
             radius=arguments.radius,
             angle=arguments.angle,

@@ -54,8 +54,9 @@ def evaluate(
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
     size_for = size_to_read(places.extractor, quarter_turns(rotations))
-    by_position, chosen = tolerance is None and ground_truth is None, SourceOptions(**options)
-    source = reusable(source, size_for)
+    by_position = tolerance is None and ground_truth is None
+    options.setdefault("read_exif", uses_positions(places, tolerance, ground_truth))
+    chosen, source = SourceOptions(**options), reusable(source, size_for)
     listing = source if isinstance(source, Listing) else Listing.of(source, chosen)
     queries = counted = listing.frames_for(chosen)
     if ground_truth:  # A file of indices counts the frames that thinning drops too.
@@ -100,6 +101,11 @@ def evaluate(
     unread = [query.name for query in queries if query.name not in judged]
     notes += note_on("Unreadable queries, left out of every figure", unread)
     return dataclasses.replace(result, notes=notes)
+
+
+def uses_positions(places: PlaceMap, tolerance: int | None, ground_truth: object) -> bool:
+    """Whether the queries' positions count: for the rule, or else for the errors in metres."""
+    return (tolerance is None and ground_truth is None) or places.any_position() is not None
 
 
 def judge_answers(

@@ -44,6 +44,7 @@ class _Plan:
         self.numbers: dict[str, int] = {}  # Of the places that get another.
         self._namesakes: dict[object, list[int]] = collections.defaultdict(list)
         self._routes: dict[int, list[Numbered]] = collections.defaultdict(list)
+        self._times: dict[str, str | None] = {}  # By the name of the place.
 
     def take(self, places: Sequence[Place]) -> None:
         by_traverse = collections.defaultdict(list)
@@ -70,9 +71,12 @@ class _Plan:
             traverse, places=traverse.places + len(places)
         )
         self.traverse_ids.update((place.name, traverse.id) for place in places)
+        self._times.update((place.name, place.time) for place in places)
         frames = [Numbered(x.name, x.frame) for x in places if x.frame is not None]
         if route := self._routes[traverse.id]:
-            frames = numbers_to_join(route, frames, by_name=bool(traverse.origin))
+            frames = numbers_to_join(
+                route, frames, by_name=bool(traverse.origin), times=self._times
+            )
             self.numbers.update(frames)
         route += frames
 

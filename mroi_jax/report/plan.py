@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from mroi_jax.frames.coordinates import Geographic, Local, to_geographic, to_metres
-from mroi_jax.frames.names import natural_key
+from mroi_jax.frames.order import route_order
 from mroi_jax.mapfile.places import Place
 
 
@@ -26,7 +26,7 @@ class Plan:
 
 
 def in_route_order(places: Iterable[Place]) -> list[Place]:
-    """Traverse after traverse, each by its frame numbers, and by name where those are equal."""
+    """Traverse after traverse, each by its frame numbers, and by time or name among equal ones."""
     traverses: dict[object, list[Place]] = {}
     for place in places:
         traverses.setdefault(place.source or (place.traverse, place.folder), []).append(place)
@@ -36,7 +36,8 @@ def in_route_order(places: Iterable[Place]) -> list[Place]:
         for frame, alike in itertools.groupby(traverse, lambda place: place.frame):
             tied = list(alike)
             if frame is not None and len(tied) > 1:
-                tied.sort(key=lambda place: natural_key(place.name))
+                named = {place.name: place for place in tied}
+                tied = [named[name] for name in route_order({x.name: x.time for x in tied})]
             route += tied
     return route
 

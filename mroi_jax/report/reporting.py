@@ -36,7 +36,7 @@ class Report:
         self, sources: Sources, top_k: int = 1, **options: Any
     ) -> Iterator[tuple[str, list[Match]]]:
         """Runs `PlaceMap.query`. The page shows the answers that the caller has consumed."""
-        options.setdefault("read_exif", False)
+        options.setdefault("read_exif", self._places.any_position() is not None)  # For the errors.
         listing = {name: options.pop(name) for name in _SOURCE_OPTIONS & set(options)}
         recipe = self._places.extractor.recipe
         size = size_to_read(self._places.extractor, quarter_turns(options.get("rotations", 1)))

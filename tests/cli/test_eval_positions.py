@@ -11,6 +11,7 @@ from PIL import Image
 
 import mroi_jax
 from experiments import kills
+from mroi_jax.report.plan import in_route_order
 from tests.evaluation.test_truth_files import save_lists
 from tests.report.pages import Page
 
@@ -112,3 +113,16 @@ def test_a_tolerance_goes_by_the_name_while_a_sequence_goes_by_the_clock(mroi):
     assert [Path(row["right_place"]).stem for row in rows] == [
         "" if n % 2 else name for n, name in enumerate(IN_TIME)
     ]
+
+
+@pytest.mark.usefixtures("wrapped")
+def test_a_merge_fits_frames_in_by_time(mroi):
+    for name in IN_TIME[1::2]:
+        shutil.move(f"walk/{name}.JPG", ".")
+    mroi_jax.build_map("half.mroi", "walk", kills.RECIPE)
+    for name in IN_TIME[1::2]:
+        shutil.move(f"{name}.JPG", "walk")
+    build("walk")
+    mroi_jax.merge_maps("both.mroi", ["half.mroi", "m.mroi"])
+    with mroi_jax.PlaceMap.open("both.mroi") as merged:
+        assert [Path(x.name).stem for x in in_route_order(merged.places())] == IN_TIME
