@@ -94,14 +94,15 @@ def wrapped(mroi, data):
 
 @pytest.mark.usefixtures("wrapped")
 @pytest.mark.parametrize("sides", [("walk", "plain"), ("plain", "walk")])
-def test_indices_keep_natural_order_where_time_orders_the_route(mroi, sides):
+def test_indices_keep_natural_order_where_time_orders_the_route(sides):
     build(sides[0])
     np.savez("hard.npz", GThard=np.eye(6, dtype=bool))
     points = [[100 * n, 0] for n in range(6)]
     np.savez("utm.npz", utmQ=points, utmDb=points, posDistThr=25)
-    for truth in ("hard.npz", "utm.npz", save_lists([[n] for n in range(6)])):
-        output = mroi("eval", "m.mroi", sides[1], "--ground_truth", truth, "--json")[1]
-        assert json.loads(output)["recall_percent"]["1"] == 100
+    with mroi_jax.PlaceMap.open("m.mroi") as places:
+        for truth in ("hard.npz", "utm.npz", save_lists([[n] for n in range(6)])):
+            result = mroi_jax.evaluate(places, sides[1], ground_truth=truth)
+            assert [outcome.verdict for outcome in result.outcomes] == ["right"] * 6
 
 
 @pytest.mark.usefixtures("wrapped")
@@ -116,7 +117,7 @@ def test_a_tolerance_goes_by_the_name_while_a_sequence_goes_by_the_clock(mroi):
 
 
 @pytest.mark.usefixtures("wrapped")
-def test_a_merge_fits_frames_in_by_time(mroi):
+def test_a_merge_fits_frames_in_by_time():
     for name in IN_TIME[1::2]:
         shutil.move(f"walk/{name}.JPG", ".")
     mroi_jax.build_map("half.mroi", "walk", kills.RECIPE)
