@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.names import natural_key
 from mroi_jax.frames.stamps import stamps_in
-from mroi_jax.frames.times import DAY, parse_time, unix_seconds
+from mroi_jax.frames.times import DAY, Time, parse_time, unix_seconds
 
 _RESET = 180 * DAY  # A flat battery sets a clock back by more than this.
 _SUMMER_TIME = (3000, 3600)  # It ends with a fall of an hour, less the time between two photos.
@@ -24,7 +24,7 @@ def route_order(times: Mapping[str, str | None]) -> list[str]:
     return [names[index] for index in time_order(names, [times[name] for name in names])]
 
 
-def time_order(names: Sequence[str], times: Sequence[str | None]) -> Sequence[int]:
+def time_order(names: Sequence[str], times: Sequence[Time | None]) -> Sequence[int]:
     """The indices of names in natural order, rearranged by their times.
 
     They stay as they are unless all have a time, and also if a camera's counter runs on where the
@@ -40,7 +40,7 @@ def time_order(names: Sequence[str], times: Sequence[str | None]) -> Sequence[in
     return sorted(joined, key=seconds.__getitem__)
 
 
-def _seconds(names: Sequence[str], times: Sequence[str | None]) -> list[float]:
+def _seconds(names: Sequence[str], times: Sequence[Time | None]) -> list[float]:
     """Empty unless all have a time, or all a stamp in their name."""
     with contextlib.suppress(MroiError):
         # The frames of a recording, such as "drive.mp4#17", have their order already.

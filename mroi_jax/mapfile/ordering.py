@@ -27,7 +27,7 @@ class Numbered(NamedTuple):
     number: int
 
 
-class _Timed(NamedTuple):
+class Timed(NamedTuple):
     name: str
     number: int
     time: str | None
@@ -38,9 +38,7 @@ def numbered_for(database: Connection, traverse_id: int, places: Sequence[Place]
     from_folder = places[0].folder is not None
     # From memory, a name such as "walk/17" is enough to have an order.
     is_ordered = not from_folder and bool(places[0].traverse)
-    new = [
-        _Timed(x.name, x.frame or 0, x.time) for x in places if is_ordered or x.frame is not None
-    ]
+    new = [Timed(x.name, x.frame or 0, x.time) for x in places if is_ordered or x.frame is not None]
     if from_folder and new:
         numbers = dict(_fitted(new, _route_around(database, traverse_id, new)))
     else:
@@ -57,20 +55,25 @@ def numbers_to_join(
 ) -> list[Numbered]:
     """Frames from a folder fit in along its route. Frames from memory follow those held."""
     stored, joining = (
-        [_Timed(*x, (times or {}).get(x.name)) for x in frames] for frames in (held, new)
+        [Timed(*x, (times or {}).get(x.name)) for x in frames] for frames in (held, new)
     )
     if not by_name:
         return _following(stored, joining)
     return list(_fitted(joining, _in_route_order(stored, joining) or _by_name(stored + joining)))
 
 
-def _following(held: Iterable[_Timed], new: Iterable[_Timed]) -> list[Numbered]:
+def along_route(stretch: Sequence[Timed]) -> list[Timed]:
+    """Orders stored frames. Those that share a number follow time if the others do, else names."""
+    return _in_route_order(stretch, []) or sorted(_by_name(stretch), key=lambda x: x.number)
+
+
+def _following(held: Iterable[Timed], new: Iterable[Timed]) -> list[Numbered]:
     start = 1 + max((frame.number for frame in held), default=-1)
     in_order = sorted(new, key=lambda frame: frame.number)
     return [Numbered(frame.name, number) for number, frame in enumerate(in_order, start)]
 
 
-def _fitted(new: Iterable[_Timed], route: Sequence[_Timed]) -> Iterator[Numbered]:
+def _fitted(new: Iterable[Timed], route: Sequence[Timed]) -> Iterator[Numbered]:
     """The new frames of a route, each with the nearest number to its own that keeps the order."""
     new = set(new)
     ahead = collections.deque(frame for frame in route if frame not in new)
@@ -86,7 +89,7 @@ def _fitted(new: Iterable[_Timed], route: Sequence[_Timed]) -> Iterator[Numbered
         yield Numbered(frame.name, before)
 
 
-def _route_around(database: Connection, traverse_id: int, new: list[_Timed]) -> list[_Timed]:
+def _route_around(database: Connection, traverse_id: int, new: list[Timed]) -> list[Timed]:
     """The new frames in order, among enough of the stored ones to number them.
 
     Each commit asks, so the whole traverse is read only where time and names disagree.
@@ -105,26 +108,26 @@ def _route_around(database: Connection, traverse_id: int, new: list[_Timed]) -> 
     return _in_route_order(_frames(database, traverse_id, "NOT NULL"), new) or by_name
 
 
-def _in_route_order(held: Sequence[_Timed], new: Sequence[_Timed]) -> list[_Timed] | None:
+def _in_route_order(held: Sequence[Timed], new: Sequence[Timed]) -> list[Timed] | None:
     """All the frames as a new traverse would have them, or None if the held ones are not so."""
     route, stored = _ordered([*held, *new]), set(held)
     numbers = (frame.number for frame in route if frame in stored)
     return route if all(a <= b for a, b in itertools.pairwise(numbers)) else None
 
 
-def _ordered(frames: Iterable[_Timed]) -> list[_Timed]:
+def _ordered(frames: Iterable[Timed]) -> list[Timed]:
     named = {frame.name: frame for frame in frames}
     return [named[name] for name in route_order({name: x.time for name, x in named.items()})]
 
 
-def _by_name(frames: Iterable[_Timed]) -> list[_Timed]:
+def _by_name(frames: Iterable[Timed]) -> list[Timed]:
     return sorted(frames, key=lambda frame: natural_key(frame.name))
 
 
-def _around(database: Connection, traverse_id: int, new: Sequence[_Timed]) -> list[_Timed]:
+def _around(database: Connection, traverse_id: int, new: Sequence[Timed]) -> list[Timed]:
     """The stretch of a traverse that holds the new frames' neighbours, by bisecting its names."""
 
-    def first_from(number: int) -> _Timed:
+    def first_from(number: int) -> Timed:
         return _frames(database, traverse_id, ">= ? ORDER BY frame LIMIT 1", number)[0]
 
     def first_number_after(name: str) -> int:
@@ -139,15 +142,15 @@ def _around(database: Connection, traverse_id: int, new: Sequence[_Timed]) -> li
     return _frames(database, traverse_id, "BETWEEN ? AND ?", start - 1, end)
 
 
-def _last(database: Connection, traverse_id: int, count: int = 1) -> list[_Timed]:
+def _last(database: Connection, traverse_id: int, count: int = 1) -> list[Timed]:
     """The frames with the highest numbers."""
     return _frames(database, traverse_id, "NOT NULL ORDER BY frame DESC LIMIT ?", count)
 
 
-def _frames(database: Connection, traverse_id: int, condition: str, *values: int) -> list[_Timed]:
+def _frames(database: Connection, traverse_id: int, condition: str, *values: int) -> list[Timed]:
     query = f"""SELECT name, frame, CAST(time AS TEXT) FROM places
         WHERE traverse = ? AND frame {condition}"""
-    found = [_Timed(*row) for row in database.execute(query, (traverse_id, *values))]
+    found = [Timed(*row) for row in database.execute(query, (traverse_id, *values))]
     if any((type(name), type(number)) != (str, int) for name, number, _ in found):
         raise Damage("a place's name or frame has the wrong type")
     return found

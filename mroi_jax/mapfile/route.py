@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from mroi_jax.frames.order import route_order
+from mroi_jax.mapfile.ordering import Timed, along_route
 from mroi_jax.mapfile.places import read_rows
 from mroi_jax.mapfile.store import Store
+
+_NEIGHBOURS = 4  # On each side of places that share a number. They show what orders the traverse.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +37,14 @@ class Route:
         is_alone = frames == 0
         starts = (np.diff(traverses, prepend=-1) != 0) | is_alone | np.roll(is_alone, 1)
         shares_number = ~starts & (np.diff(frames, prepend=-1) == 0)  # With the one before.
+        labels = starts.cumsum(dtype=np.int32)
         for first, last in np.flatnonzero(np.diff(shares_number, append=False)).reshape(-1, 2):
-            place_ids[first : last + 1] = _untied(store, place_ids[first : last + 1].tolist())
-        return cls(place_ids.astype(np.int32), np.argsort(place_ids), starts.cumsum(dtype=np.int32))
+            near = slice(max(first - _NEIGHBOURS, 0), last + 1 + _NEIGHBOURS)
+            stretch = place_ids[near][labels[near] == labels[first]].tolist()
+            turns = _turns(store, stretch)
+            tied = place_ids[first : last + 1].tolist()
+            place_ids[first : last + 1] = sorted(tied, key=lambda x: turns.get(x, 0))
+        return cls(place_ids.astype(np.int32), np.argsort(place_ids), labels)
 
     @classmethod
     def of_one_walk(cls, places: int) -> Self:
@@ -63,13 +70,12 @@ class Route:
         return len(self.place_ids)
 
 
-def _untied(store: Store, place_ids: list[int]) -> list[int]:
-    """Orders places that share a frame number."""
+def _turns(store: Store, place_ids: list[int]) -> dict[int, int]:
+    """Where each place comes along a stretch. One that was removed meanwhile is left out."""
     with store.transaction() as database:
         rows = {row.name: row for x in place_ids for row in read_rows(database, "id = ?", x)}
-    if len(rows) < len(place_ids):  # Some were removed meanwhile, which the caller will notice.
-        return place_ids
-    return [rows[name].id for name in route_order({name: x.time for name, x in rows.items()})]
+    route = along_route([Timed(x.name, x.frame or 0, x.time) for x in rows.values()])
+    return {rows[frame.name].id: turn for turn, frame in enumerate(route)}
 
 
 @functools.lru_cache(maxsize=1)  # A walk asks for a longer route at every frame.

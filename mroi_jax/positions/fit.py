@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import fitdecode  # type: ignore[import-untyped]
+import fitdecode
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Geographic, checked

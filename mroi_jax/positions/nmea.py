@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import pynmea2  # type: ignore[import-untyped]
+import pynmea2
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Geographic, Position, checked

@@ -63,7 +63,7 @@ def list_folder(folder: Path, files: list[Path], name: str, options: SourceOptio
         frames.append(frame := with_stamp(frame, stamp))
         are_all_timed = are_all_timed and frame.time is not None
     frames = with_kitti_raw_times(frames)
-    order = time_order([x.name for x in frames], [x.time and str(x.time) for x in frames])
+    order = time_order([x.name for x in frames], [x.time for x in frames])
     if order == range(len(frames)):
         return frames
     if numbers and None in stamps:  # A camera's own numbers stay, though its counter wrapped.

@@ -17,6 +17,7 @@ from tests.sources.test_order import ROUTES
 
 WRAPPED = {f"D{(9980 + n) % 10_000:04}": 10 * n for n in range(40)}
 SHUFFLED = {f"{random.Random(n).random():.6f}"[2:] + "x": 10 * n for n in range(40)}
+BACKWARDS = {name: -n for n, name in enumerate("abcdefgh")}
 
 
 def route_of(path):
@@ -54,12 +55,13 @@ def test_added_photos_fit_in_by_time(fill, tmp_path, monkeypatch, seconds):
         assert route_of(path) == [name for name in names if name in held]
 
 
-def test_a_traverse_that_was_stored_by_name_stays_so(fill, tmp_path, monkeypatch):
-    path, names = tmp_path / "map", sorted(WRAPPED)
+@pytest.mark.parametrize("seconds", [WRAPPED, BACKWARDS], ids=["wrapped", "backwards"])
+def test_a_traverse_that_was_stored_by_name_stays_so(fill, tmp_path, monkeypatch, seconds):
+    path, names = tmp_path / "map", sorted(seconds)
     with monkeypatch.context() as as_in_the_first_release:
         as_in_the_first_release.setattr(order, "_seconds", lambda *_: [])
-        mroi.build_map(path, fill(WRAPPED, names[::2]), kills.RECIPE)
+        mroi.build_map(path, fill(seconds, names[::2]), kills.RECIPE)
     assert route_of(path) == names[::2]
     with mroi.PlaceMap.open(path) as places:
-        places.add(fill(WRAPPED, names))
+        places.add(fill(seconds, names))
     assert route_of(path) == names
