@@ -9,6 +9,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.clocks import with_times
 from mroi_jax.positions.position_tables import place_by_table
+from mroi_jax.positions.srt import read_srt_track
 from mroi_jax.positions.track_files import first_bytes
 from mroi_jax.positions.tracks import Track, place_on_track
 
@@ -18,6 +19,7 @@ _FORMATS = {
     "fit": (rb"(?s)\A.{8}\.FIT", (".fit",)),
     "xml": (rb"<(\w+:)?(gpx|TrainingCenterDatabase)[\s>]", (".gpx", ".tcx", ".xml")),
     "nmea": (rb"\$[A-Z]{2}(RMC|GGA|GLL|GNS|GSA|GSV),", (".nmea", ".nma")),
+    "srt": (rb"\d\d:\d\d:\d\d,\d+ --> \d", (".srt",)),
 }
 
 
@@ -40,8 +42,8 @@ def place_frames(frames: list[Frame], options: SourceOptions) -> list[Frame]:
 
 
 def read_track(path: Path) -> Track | None:
-    """The track in a GPX, TCX, FIT or NMEA file, whatever its suffix. None for anything else."""
-    # Each reader is imported here, which spares other sources its library.
+    """The track in a GPX, TCX, FIT, NMEA or SRT file, whatever its suffix, or else None."""
+    # A reader that needs a library is imported here, which spares other sources the wait.
     match _format_of(path):
         case "fit":
             from mroi_jax.positions.fit import read_fit
@@ -55,6 +57,8 @@ def read_track(path: Path) -> Track | None:
             from mroi_jax.positions.nmea import read_nmea
 
             return read_nmea(path)
+        case "srt":
+            return read_srt_track(path)
     return None
 
 

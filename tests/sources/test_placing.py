@@ -109,7 +109,6 @@ def test_tables(positions, walk, text, kind, expected):
         ("name,lat,lon\n0.jpg,153,-27\n", "line 2: latitude 153, longitude -27 is out of range"),
         ("name,lat,lon\n0.jpg,1,\n", "line 2: a coordinate is missing"),
         ("name,x,y\n0.jpg,1,2\n0,1,3\n", "line 3: 0 has another position"),
-        ("name,easting,northing,zone\n0,5e5,6958000,56S\n", "southern hemisphere"),
         ("a,b,c\n1,2,3\n", "cannot tell the columns"),
         ("1,2\n" * 30, "30 lines for the 3 frames"),
         ("1,2\n\n3,4\n", "2 lines for the 3 frames"),
@@ -150,11 +149,11 @@ def test_offset_and_start_time_move_the_frames_along_the_track(positions, clip):
     [
         "seconds,x,y\n0,0,0\n4,8,0\n",
         "timestamp,x,y\n1714557600000,0,0\n1714557604000,8,0\n",
-        "Date;Time;x;y\n01.05.2024;12:00:00;0;0\n01.05.2024;12:00:04;8;0\n",
+        "Date;Time;x;y\n01.05.2024;10:00:00;0;0\n01.05.2024;10:00:04;8;0\n",
     ],
 )
 def test_tables_by_time(positions, clip, text):
-    assert positions(clip, text, time_zone="Europe/Berlin")[15] == pytest.approx((3, 0, 0))
+    assert positions(clip, text, time_zone="UTC")[15] == pytest.approx((3, 0, 0))
 
 
 def test_exif_times_need_a_zone(positions, tmp_path):

@@ -214,3 +214,28 @@ def test_the_sample_tracks(data, name):
     case = data.parent / "inputs" / "tcx_and_nmea"
     frames = list_frames(case / "walk", options=SourceOptions(positions=case / name))
     assert [frame.position[0] for frame in frames] == pytest.approx([48.0001, 48.0005], abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("air2s.srt", (41.424724, 2.234156)),
+        ("mavic_air2.srt", (41.420684, 2.162162)),
+        ("mavic_mini.SRT", (48.0771, -121.7458)),
+        ("p4_rtk.SRT", (-34.237922, -58.851745)),
+        ("p4p_sample.SRT", (47.4692, 8.2090)),
+    ],
+)
+def test_a_drones_subtitles_can_be_named_as_the_track(data, name, first):
+    frames = [Frame("flight.mp4#0", "unread.jpg", number=0, seconds=0)]
+    options = SourceOptions(positions=data / "devices" / "dji" / name)
+    assert list_frames(frames, options=options)[0].position == pytest.approx(first, abs=1e-6)
+
+
+def test_an_offset_moves_a_video_along_its_own_track(data):
+    path = data / "devices" / "gopro_max.mp4"
+    plain, moved = (list_frames(path, options=SourceOptions(clock_offset=x)) for x in (0, 5))
+    later = min(plain, key=lambda frame: abs(frame.seconds - 5))
+    assert moved[0].position == pytest.approx(later.position, abs=1e-6)
+    assert moved[0].position != pytest.approx(plain[0].position, abs=1e-6)
+    assert moved[-1].position is None
