@@ -38,6 +38,7 @@ def evaluate(
     sequence: bool = False,
     false_accepts: float = FALSE_ACCEPTS,
     rotations: int = 1,
+    within: float | None = None,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
     watch: Callable[[Sequence[Frame], Answers], Answers] | None = None,
@@ -50,6 +51,7 @@ def evaluate(
         radius: A place is right within this many metres. With positions, 25 is the default rule.
         angle: It must also face within this many degrees of the query. MSLS's rule has 40.
         ground_truth: A file of pairs: .csv, .npy (VPR-Bench), .npz (GThard) or .bmp (RTAB-Map).
+        within: Searches only this many metres from each query's own position.
         watch: Gets the queries and the stream of their answers, and passes that stream on.
         **options: Those of `SourceOptions`, such as the queries' `positions`.
     """
@@ -89,12 +91,15 @@ def evaluate(
         sequence=sequence,
         false_accepts=false_accepts,
         rotations=rotations,
+        within=within,
         on_unreadable=on_unreadable,
         progress=progress,
     )
     watched = watch(queries, answers) if watch else answers
     result = judge_answers(watched, truth, copies=copies)
     notes = list(result.notes)
+    if within is not None:
+        notes.append(f"Only places within {within:g} m of a query's own position were searched")
     if top_k < needed:
         notes.append(f"Only {top_k} matches a query were judged, so ignored ones may hide others")
     judged = {outcome.query for outcome in result.outcomes}.union(truth.unjudged)
@@ -133,7 +138,7 @@ def judge_answers(
         *truth.notes,
         *note_on("Queries that are themselves in the map", in_map),
         *note_on("Queries whose accepted match is ignored", passed_over),
-        *note_on("Queries with no match but ignored ones, counted as misses", unanswered),
+        *note_on("Queries with no match, or only ignored ones, counted as misses", unanswered),
     ]
     return Evaluation(truth.rule, notes, outcomes)
 

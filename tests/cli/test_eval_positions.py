@@ -51,6 +51,14 @@ def test_each_query_gets_a_row_with_its_verdict_and_error(mroi):
     assert (last["place"], last["error_metres"], last["right_place"]) == ("map/3.jpg", 4, None)
 
 
+@pytest.mark.usefixtures("posed")
+def test_a_search_near_each_query_is_noted_and_may_find_nothing():
+    with mroi_jax.PlaceMap.open("m.mroi") as places:
+        result = mroi_jax.evaluate(places, "new", positions="new.csv", within=2.5)
+    assert [outcome.error_metres for outcome in result.outcomes] == [1, 2, None, None]
+    assert "within 2.5 m of a query's own position" in result.notes[-1]
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("posed")
 @pytest.mark.parametrize("command", ["eval", "query"])
