@@ -51,12 +51,10 @@ def numbers_to_join(
     new: Sequence[Numbered],
     *,
     by_name: bool,
-    times: Mapping[str, str | None] | None = None,
+    times: Mapping[str, str | None],
 ) -> list[Numbered]:
     """Frames from a folder fit in along its route. Frames from memory follow those held."""
-    stored, joining = (
-        [Timed(*x, (times or {}).get(x.name)) for x in frames] for frames in (held, new)
-    )
+    stored, joining = ([Timed(*x, times.get(x.name)) for x in frames] for frames in (held, new))
     if not by_name:
         return _following(stored, joining)
     return list(_fitted(joining, _in_route_order(stored, joining) or _by_name(stored + joining)))

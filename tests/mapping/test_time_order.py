@@ -65,3 +65,11 @@ def test_a_traverse_that_was_stored_by_name_stays_so(fill, tmp_path, monkeypatch
     with mroi.PlaceMap.open(path) as places:
         places.add(fill(seconds, names))
     assert route_of(path) == names
+
+
+def test_merged_parts_of_a_folder_fit_together_by_time(fill, tmp_path):
+    parts = [tmp_path / f"part{n}" for n in range(3)]
+    for n, part in enumerate(parts):
+        mroi.build_map(part, fill(SHUFFLED, [*SHUFFLED][n::3]), kills.RECIPE)
+    mroi.merge_maps(tmp_path / "map", parts)
+    assert route_of(tmp_path / "map") == [*SHUFFLED]
