@@ -78,12 +78,16 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rotations", type=int, choices=ROTATIONS, default=1, help="4 tries each quarter turn"
     )
+    parser.add_argument(
+        "--within", metavar="METRES", type=float, help="search only this near each query's position"
+    )
     add_false_accepts(parser)
 
 
 def answering(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `PlaceMap.query` that the flags set."""
-    chosen = {name: getattr(arguments, name) for name in ("sequence", "false_accepts", "rotations")}
+    names = ("sequence", "false_accepts", "rotations", "within")
+    chosen = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     return chosen | source_options(arguments)
 
 

@@ -50,6 +50,11 @@ def check_live(arguments: argparse.Namespace) -> None:
     for flag in ("report", "coordinator"):
         if getattr(arguments, flag, None):
             raise MroiError(f"--{flag} needs all frames first, and {name} is live; leave it out")
+    if address and getattr(arguments, "within", None) is not None:
+        raise MroiError(
+            f"--within needs positions, and {name} gives none; leave it out, or send each image "
+            "with its position on standard input"
+        )
     if not address and (thinning := [x for x in THINNING if x in source_options(arguments)]):
         raise MroiError(
             f"--{thinning[0]} would leave paths on standard input without an answer; leave it "

@@ -38,8 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
         requested_report(arguments, places) as report,
     ):
         shared.require_places(places, arguments.map)
+        read_exif = arguments.within is not None
         answers = (report or places).query(
-            live or found_sources(arguments, read_exif=False, queried_map=arguments.map),
+            live or found_sources(arguments, read_exif=read_exif, queried_map=arguments.map),
             arguments.top_k,
             on_unreadable=left_out,
             progress=shows_progress(arguments.output),

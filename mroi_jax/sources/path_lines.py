@@ -60,14 +60,15 @@ def _frame(text: str) -> Frame:
 
 
 def _position(fields: dict[str, Any]) -> Position | None:
-    """An unknown key is refused, since a position under it would be silently lost."""
+    """Unknown keys without a position are refused, since they may be meant as one."""
     if not fields:
         return None
     for kind in SYSTEMS.values():
         types = kind.__annotations__
-        is_complete = set(kind._fields[:2]) <= set(fields) <= set(types)
-        if is_complete and all(isinstance(value, types[key]) for key, value in fields.items()):
-            return checked(kind(**fields))
+        own = {key: value for key, value in fields.items() if key in types}
+        is_complete = set(kind._fields[:2]) <= set(own)
+        if is_complete and all(isinstance(value, types[key]) for key, value in own.items()):
+            return checked(kind(**own))
     raise MroiError(
         f"{json.dumps(fields):.80} is no position; give numbers for latitude and longitude, for "
         "easting and northing with any zone, or for x and y with any z"

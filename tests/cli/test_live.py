@@ -59,6 +59,22 @@ def test_every_path_gets_its_rows_even_if_it_is_unreadable(piped, town, flags):
     assert any("cannot read gone.jpg" in line for line in messages)
 
 
+@pytest.mark.parametrize("flags", [[], ["--sequence"]])
+def test_a_line_limits_the_search_to_its_position(piped, town, flags):
+    lines = [{"path": "day/3.jpg", "latitude": x, "longitude": 11} for x in (48.0009, 50, None)]
+    lines[-1].pop("longitude")
+    words = ["query", town, "-", "--within=5", "--top_k=2", "--format=jsonl", *flags]
+    places = [x["place"] for x in objects(piped(map(json.dumps, lines), *words)[1])]
+    assert (places[:5], len(places)) == (["day/9.jpg", None, None, None, "day/3.jpg"], 6)
+
+
+@pytest.mark.parametrize("source", ["-", "near.jpg"])
+def test_a_photos_own_gps_limits_the_search(piped, town, street, tmp_path, source):
+    (exif := Image.Exif())[0x8825] = {1: "N", 2: (48, 0, 3.24), 3: "E", 4: (11, 0, 0)}
+    Image.open(street / "day" / "3.jpg").save(tmp_path / "near.jpg", exif=exif)
+    assert "near.jpg,1,day/9.jpg," in piped(["near.jpg"], "query", town, source, "--within=5")[1]
+
+
 def test_a_live_sequence_answers_as_a_recorded_one(town, street):
     def frames():
         for number in range(8):
@@ -144,6 +160,7 @@ def test_a_stream_that_never_opens_keeps_the_earlier_results(mroi, town, tmp_pat
         ("query MAP - --positions a.csv", "--positions needs a whole recording"),
         ("query MAP URL --sample 3", "--sample needs a whole recording"),
         ("query MAP URL --report a.html", "--report needs all frames"),
+        ("query MAP URL --within 50", "gives none"),
         ("query MAP URL day", "give it alone"),
         ("query MAP URL --timeout 0", "above 0"),
         ("query URL day", "http:/127.0.0.1:"),

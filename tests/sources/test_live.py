@@ -178,7 +178,7 @@ def test_lines_are_read_however_they_were_saved(content):
     [
         (b'"longitude": 11, "latitude": 48.5', mroi.Geographic(48.5, 11)),
         (b'"easting": 5e5, "northing": 6958000, "zone": "56J"', mroi.Utm(5e5, 6958e3, "56J")),
-        (b'"x": 1, "y": -2', mroi.Local(1, -2)),
+        (b'"x": 1, "y": -2, "speed": 3', mroi.Local(1, -2)),
     ],
 )
 def test_a_line_may_give_a_name_and_a_position(fields, position):
