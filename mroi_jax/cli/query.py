@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         requested_report(arguments, places) as report,
     ):
         shared.require_places(places, arguments.map)
-        read_exif = arguments.within is not None
+        # A report gives each answer's distance from its query.
+        read_exif = arguments.within is not None or bool(report and places.any_position())
         answers = (report or places).query(
             live or found_sources(arguments, read_exif=read_exif, queried_map=arguments.map),
             arguments.top_k,
