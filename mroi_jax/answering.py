@@ -99,7 +99,9 @@ def describe_places(store: Store, *, progress: bool) -> Iterator[Described]:
     length, removals = store.method.batch_size(), store.removals()
     frames = list(map(_as_frame, store.each_place(with_positions=False)))
     starts = range(0, len(frames), length)
-    for start in tqdm(starts, unit=" batches", disable=not progress or len(starts) < 2):
+    for start in tqdm(
+        starts, unit=" batches", disable=None if progress and len(starts) > 1 else True
+    ):
         batch = frames[start : start + length]
         features = store.features(padded(start + np.arange(len(batch)), length))
         if store.removals() != removals:
