@@ -37,7 +37,9 @@ def found_sources(
         read_exif: False for a command that has no use for positions, unless a flag asks for them.
         queried_map: The map in which the frames are to be looked up.
     """
-    options = SourceOptions(**{"read_exif": read_exif} | source_options(arguments))
+    flags = source_options(arguments)
+    flags.setdefault("read_exif", read_exif)
+    options = SourceOptions(**flags)
     listing = Listing.of(arguments.sources if sources is None else sources, options)
     say_found(listing, queried_map)
     return listing

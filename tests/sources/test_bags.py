@@ -5,6 +5,7 @@ import math
 import shutil
 import sqlite3
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,6 +99,20 @@ def test_frames_are_read_in_any_order_though_they_share_a_time(tmp_path, kind):
     np.testing.assert_array_equal(pixels_of([frames[x] for x in order]), [scene(x) for x in order])
     picture = frames[4].reader.read(SIZE)
     assert (picture.digest, picture.source_size) == (frames[4].digest(), SIZE)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_a_few_images_are_in_memory_at_a_time(tmp_path, kind):
+    pixels = np.zeros((400, 500), np.uint8)
+    with recording(path := tmp_path / "a.bag", kind) as bag:
+        for number in range(150):
+            bag.image(START + number, pixels, "mono8")
+    listed(path)  # The library is loaded before memory is traced.
+    tracemalloc.start()
+    count = len(pixels_of(listed(path)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (count, peak < 50 * pixels.nbytes) == (150, True)
 
 
 def test_thinning_keeps_the_numbers(tmp_path):
