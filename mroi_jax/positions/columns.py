@@ -161,7 +161,7 @@ def read_position_table(path: Path, options: SourceOptions) -> PositionTable:
     columns = named_columns(table, names, "choose one with --columns") | chosen
     notes = {name: meanings[index][1] for name, index in columns.items() if index < len(meanings)}
     return PositionTable(
-        **vars(table) | {"columns": columns},
+        **vars(dataclasses.replace(table, columns=columns)),
         notes=notes,
         chosen=frozenset(choices),
         units=parse_units(options.units),

@@ -51,20 +51,22 @@ def with_naming_column(table: PositionTable, frames: Sequence[Frame]) -> Positio
     """
     if "name" in table.chosen:
         return table
-    doubts, found = [], []
+    # Each is a column's role and its index. Texts are better evidence than numbers, which may fit
+    # by chance.
+    texts: list[tuple[str, int]] = []
+    numbers: list[tuple[str, int]] = []
+    doubts: list[tuple[str, int]] = []
     for index in table.spare_columns():
         cells = [cell for cell in table.texts(index) if cell]
-        if 2 * len(set(cells)) <= len(cells) or not cells:
+        if 2 * len(set(cells)) <= len(cells):
             continue
         if all(map(_WHOLE.fullmatch, cells)):
-            column, is_sure = _judge_numbers(table, index, frames)
+            sure, (column, is_sure) = numbers, _judge_numbers(table, index, frames)
         else:
-            column, is_sure = _judge_texts(table, index, cells, frames)
+            sure, (column, is_sure) = texts, _judge_texts(table, index, cells, frames)
         if column:
-            (found if is_sure else doubts).append((column, index))
-    # Texts are better evidence than numbers, which may fit by chance.
-    texts = [x for x in found if not all(map(_WHOLE.fullmatch, filter(None, table.texts(x[1]))))]
-    found = texts or found
+            (sure if is_sure else doubts).append((column, index))
+    found = texts or numbers
     if len(found) == 1 or len({tuple(row_keys(table, x, frames)) for _, x in texts}) == 1:
         return dataclasses.replace(table, columns=table.columns | dict(found[:1]))
     if found or doubts:

@@ -1,6 +1,7 @@
 """Reads the position in each row of a table, in the coordinate system that the table uses."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ _AXES: dict[type[Position], tuple[str, str]] = {
     Utm: ("easting", "northing"),
     Local: ("x", "y"),
 }
+_FINE_UNIT = 0.02  # Metres. Millimetres and centimetres are usually whole.
 _NEAREST_LAND = 4.5  # Degrees from latitude 0, longitude 0.
 _WIDEST_SURVEY = 0.5  # Degrees, which is 55 km. In metres it is too small to be a route.
 _LONGEST_STEP = 0.003  # Degrees between rows, which is 330 m.
@@ -104,7 +106,23 @@ def _usual_unit(table: PositionTable, east: str, north: str) -> Unit | None:
 def _metres(table: PositionTable, column: str, usual: Unit | None) -> _Numbers:
     unit = table.unit(column) or usual
     numbers = table.numbers(column)
+    if unit and unit.size < _FINE_UNIT:
+        _check_not_thousands(table, column)
     return [number and number * unit.size for number in numbers] if unit else numbers
+
+
+def _check_not_thousands(table: PositionTable, column: str) -> None:
+    """Among whole millimetres, 1.500 is as likely to be 1500 as 1.5."""
+    cells = table.texts(column)
+    pointed = [(row, cell) for row, cell in zip(table.rows, cells, strict=True) if "." in cell]
+    is_grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for _, cell in pointed)
+    if pointed and is_grouped and any(cell.isdecimal() for cell in cells):
+        row, cell = pointed[0]
+        raise table.error(
+            row,
+            f"the point in {cell} may mark decimals or thousands; "
+            "give every number its decimals, and no mark for thousands",
+        )
 
 
 def _points(first: Sequence[float | None], second: Sequence[float | None]) -> _Points:

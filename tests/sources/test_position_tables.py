@@ -246,6 +246,7 @@ def test_rows_do_not_pair_by_line_while_a_column_could_name_them(place, cells):
         ("lat,lon\n27 75,11\n", {}, "line 2: '27 75' is not a number"),
         ("lat (gon),lon\n1,2\n", {}, "'gon' is not a known unit for the latitude"),
         ("time (ticks),x,y\n1,2,3\n", {}, "'ticks' is not a known unit for the time"),
+        ("x (mm),y\n0,0\n1.500,0\n", {}, "line 3: the point in 1.500"),
         ("x (m),y (deg)\n1,2\n", {}, "mixes lengths and angles"),
         ("x,y,unit\n1,2,mm\n1,2,m\n", {}, "several units"),
         ("east,north\n1,2\n", {}, "cannot tell the columns"),
