@@ -17,7 +17,7 @@ from PIL import Image
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.coordinates import Geographic
 from mroi_jax.frames.decoding import decode, open_image, upright_pixels
-from mroi_jax.frames.exif import gps_position, time_taken
+from mroi_jax.frames.exif import gps_heading, gps_position, time_taken
 from mroi_jax.kernels.resize import Size
 
 MAX_IMAGE_BYTES = 2**30
@@ -71,16 +71,16 @@ def read_format(path: Path) -> str | None:
     return None
 
 
-def read_tags(path: Path) -> tuple[Geographic | None, str | None]:
-    """Where and when an image was taken, from its header alone."""
+def read_tags(path: Path) -> tuple[Geographic | None, float | None, str | None]:
+    """Where, facing which way and when an image was taken, from its header alone."""
     # A damaged file is reported when it is decoded.
     with contextlib.suppress(UnreadableImageError), _opened(path) as file:
         image = open_image(file)
         # Asked for tags that are not in its header, a PNG decodes all its pixels.
         if "exif" in image.info or image.format != "PNG":
             exif = image.getexif()
-            return gps_position(exif), time_taken(exif)
-    return None, None
+            return gps_position(exif), gps_heading(exif), time_taken(exif)
+    return None, None, None
 
 
 def file_digest(path: Path) -> bytes:

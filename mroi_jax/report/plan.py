@@ -1,14 +1,13 @@
 """Lays out a map's places: in a row along their traverses, and on a plane in metres."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Float64
 
 from mroi_jax.frames.coordinates import Geographic, Local, to_geographic, to_metres
-from mroi_jax.frames.order import route_order
+from mroi_jax.mapfile.ordering import Timed, along_route
 from mroi_jax.mapfile.places import Place
 
 
@@ -33,12 +32,11 @@ def in_route_order(places: Iterable[Place]) -> list[Place]:
     route = []
     for traverse in traverses.values():
         traverse.sort(key=lambda place: place.frame or 0)
-        for frame, alike in itertools.groupby(traverse, lambda place: place.frame):
-            tied = list(alike)
-            if frame is not None and len(tied) > 1:
-                named = {place.name: place for place in tied}
-                tied = [named[name] for name in route_order({x.name: x.time for x in tied})]
-            route += tied
+        numbered = {x.name: Timed(x.name, x.frame, x.time) for x in traverse if x.frame is not None}
+        if len({x.number for x in numbered.values()}) < len(numbered):
+            turns = {x.name: turn for turn, x in enumerate(along_route([*numbered.values()]))}
+            traverse.sort(key=lambda place: turns.get(place.name, -1))
+        route += traverse
     return route
 
 

@@ -123,9 +123,9 @@ def _with_exif(frame: Frame, options: SourceOptions) -> Frame:
     # Data sets with @utm@ names are huge, and have no EXIF.
     if frame.path is None or frame.placed_by == _BY_NAME:
         return frame
-    fix, time = read_tags(frame.path)
+    fix, heading, time = read_tags(frame.path)
     if fix and options.positions is None and (options.read_exif or options.every_metres):
-        frame = frame.placed(checked(fix, f"the EXIF of {frame.path}"), None, "EXIF")
+        frame = frame.placed(checked(fix, f"the EXIF of {frame.path}"), heading, "EXIF")
     return dataclasses.replace(frame, time=time) if time else frame
 
 

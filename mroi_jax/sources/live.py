@@ -52,7 +52,8 @@ def _flags_given(options: SourceOptions, *, but: Iterable[str]) -> list[str]:
 def _with_exif(frame: Frame) -> Frame:
     if frame.position is not None or not isinstance(frame.pixels, str | os.PathLike):
         return frame
-    return frame.placed(read_tags(Path(frame.pixels))[0], None, "EXIF")
+    position, heading, _ = read_tags(Path(frame.pixels))
+    return frame.placed(position, heading, "EXIF")
 
 
 def _thinned(frames: Iterator[Frame], options: SourceOptions) -> Iterator[Frame]:

@@ -12,6 +12,7 @@ from mroi_jax import adding
 from mroi_jax.frames import order
 from mroi_jax.mapfile.route import Route
 from mroi_jax.mapfile.store import Store
+from mroi_jax.report.plan import in_route_order
 from tests.sources.photos import save_timed_photos
 from tests.sources.test_order import ROUTES
 
@@ -23,7 +24,9 @@ BACKWARDS = {name: -n for n, name in enumerate("abcdefgh")}
 def route_of(path):
     with contextlib.closing(Store(path)) as store:
         places = store.places()
-        return [places[n].name[len("walk/") : -len(".jpg")] for n in Route.of(store).place_ids]
+        route = [places[n] for n in Route.of(store).place_ids]
+    assert route == in_route_order(places)
+    return [place.name[len("walk/") : -len(".jpg")] for place in route]
 
 
 @pytest.fixture

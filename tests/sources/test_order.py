@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from mroi_jax import MroiError
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.stamps import stamps_in
 from mroi_jax.sources.folders import passed_over, walk
 from mroi_jax.sources.listing import list_frames
-from tests.sources.photos import save_timed_photos
+from tests.sources.photos import save_photo, save_timed_photos
 from tests.sources.test_placing import folder, photo
 
 HOUR, YEAR = 3600, 365 * 86_400
@@ -58,6 +58,13 @@ def test_ignoring_exif_takes_no_position_from_it(tmp_path):
     for options in ({}, {"every_seconds": 1}):
         (frame,) = list_frames(tmp_path, options=SourceOptions(read_exif=False, **options))
         assert frame.position is None
+
+
+def test_exif_gives_the_heading(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (1, 0, 0), 3: "E", 4: (1, 0, 0), 16: "T", 17: 90.5}
+    save_photo(Image.new("RGB", (8, 8)), tmp_path / "a.jpg", exif=exif)
+    assert list_frames(tmp_path)[0].heading == 90.5
 
 
 def test_utm_names_give_headings(tmp_path):
