@@ -13,7 +13,7 @@ from mroi_jax.atomic import replacing
 from mroi_jax.cli.console import say
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position, system_of
-from mroi_jax.frames.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mroi_jax.frames.names import IMAGE_SUFFIXES, RECORDING_SUFFIXES
 from mroi_jax.mapfile.database import looks_like_map
 from mroi_jax.results.geojson import check_on_globe, write_geojson
 from mroi_jax.results.json_lines import write_json_lines
@@ -40,7 +40,7 @@ def format_for(
     if path is None or _is_stream(path):
         suffix = path.suffix.lower()[1:] if path else ""
         return asked or (suffix if suffix in formats else formats[0])
-    is_input = path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".gpx"}
+    is_input = path.suffix.lower() in {*IMAGE_SUFFIXES, *RECORDING_SUFFIXES, ".gpx"}
     if path.is_dir() or is_input or looks_like_map(path):
         raise MroiError(f"{path} is a folder, an image, a video, a track or a map; name a new file")
     suffix, fitting = path.suffix.lower()[1:], [asked] if asked else formats

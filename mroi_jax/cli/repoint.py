@@ -12,9 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources", metavar="SOURCE", nargs="+", help="a folder or a video, or a folder above them"
     )
+    parser.add_argument("--topic", metavar="NAME", help="of a bag's images, if it has several")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for traverse, folder, images, places in repoint_map(arguments.map, arguments.sources):
+    found = repoint_map(arguments.map, arguments.sources, topic=arguments.topic)
+    for traverse, folder, images, places in found:
         say(f"{traverse or SINGLE_IMAGES}: {images:,} of {places:,} in {folder}")
     return 0

@@ -19,6 +19,8 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
     | {".3gp", ".wmv"}
 )
+BAG_SUFFIXES = frozenset({".bag", ".db3", ".mcap"})
+RECORDING_SUFFIXES = VIDEO_SUFFIXES | BAG_SUFFIXES
 
 _LONGEST_PATH = 4096
 _HEADING_FIELD = 9
@@ -51,7 +53,7 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 def split_frame_name(name: str) -> tuple[str, int] | None:
     """("clip.mp4", 17) for "clip.mp4#17", and None for the name of an image."""
     found = _FRAME_NAME.fullmatch(name) if "#" in name else None
-    return (found[1], int(found[3])) if found and found[2].lower() in VIDEO_SUFFIXES else None
+    return (found[1], int(found[3])) if found and found[2].lower() in RECORDING_SUFFIXES else None
 
 
 def traverse_of(name: str) -> str:

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self, TypeVar
 from mroi_jax.atomic import replace_file, replacing
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import UnknownMethodError
-from mroi_jax.frames.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from mroi_jax.frames.names import IMAGE_SUFFIXES, RECORDING_SUFFIXES
 from mroi_jax.mapfile import format_1, journal
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import place_count
@@ -216,7 +216,7 @@ def check_target(path: Path, *, overwrite: bool, extender: str = "add") -> None:
     """Raises unless a new map may be written at `path`. `extender` would keep the old one."""
     if not path.exists():
         return
-    if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+    if not path.is_file() or path.suffix.lower() in IMAGE_SUFFIXES | RECORDING_SUFFIXES:
         raise MroiError(
             f"{path} is a folder, an image or a video; name the map first, then its sources"
         )

@@ -35,6 +35,11 @@ def is_plain_file(path: Path) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
+def is_recording(path: Path) -> bool:
+    """Whether a video or a bag may lie there. A ROS 2 bag is a folder."""
+    return is_plain_file(path) or is_plain_file(path / "metadata.yaml")
+
+
 def relative_to_map(database: Connection, folder: Path) -> bytes:
     with contextlib.suppress(ValueError):  # On Windows, no way leads to another drive.
         real = Path(os.path.realpath(folder.parent), folder.name)
@@ -89,6 +94,8 @@ def _holds_images_of(database: Connection, traverse_id: int, folder: Path) -> bo
 def _holds(folder: Path, place_name: str, digest: bytes) -> bool:
     """Cameras repeat their file names, so a photo must also have the right content."""
     path = image_path(folder, place_name)
+    if path == folder:
+        return is_recording(path)
     with contextlib.suppress(UnreadableImageError):
-        return is_plain_file(path) and (path == folder or file_digest(path) == digest)
+        return is_plain_file(path) and file_digest(path) == digest
     return False

@@ -29,15 +29,20 @@ class Repointed(NamedTuple):
     places: int
 
 
-def repoint_map(path: str | os.PathLike[str], sources: Sources) -> list[Repointed]:
+def repoint_map(
+    path: str | os.PathLike[str], sources: Sources, *, topic: str | None = None
+) -> list[Repointed]:
     """Points each traverse at the folders or videos among `sources` that hold its images.
 
     Images are known by their file names and their content, so a folder may have been renamed.
     A traverse that is not found, or only in part, also keeps the paths that it had.
+    `topic` names the camera of a bag that has several.
     """
     with contextlib.closing(Store(Path(path))) as store:
         store.require_finished()
-        found = _find(store, list_frames(sources, options=SourceOptions(read_exif=False)))
+        found = _find(
+            store, list_frames(sources, options=SourceOptions(read_exif=False, topic=topic))
+        )
         if not found:
             raise MroiError(
                 f"these sources hold none of the images of {path}, so it was not changed; "

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.images import cause_of
 
-BAG_SUFFIXES = frozenset({".bag", ".db3", ".mcap"})
 MAX_MESSAGES = 5_000_000  # On a topic that is read: 7 hours of odometry at 200 Hz.
 
 _STORAGE_SUFFIXES = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")

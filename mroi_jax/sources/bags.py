@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Self
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target, cause_of
+from mroi_jax.frames.names import BAG_SUFFIXES
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.pixels import PixelReader, decoding_pool
 from mroi_jax.positions.clocks import with_stamp
 from mroi_jax.sources.bag_clocks import clock_of, times_of
-from mroi_jax.sources.bag_files import BAG_SUFFIXES, Bag, Message, named_topic, open_bag
+from mroi_jax.sources.bag_files import Bag, Message, named_topic, open_bag
 from mroi_jax.sources.bag_pixels import IMAGE_TYPES, encoding_of, message_picture
 from mroi_jax.sources.bag_positions import place_from_bag
 

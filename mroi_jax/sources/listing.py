@@ -11,10 +11,10 @@ from mroi_jax.errors import MroiError
 from mroi_jax.frames.decoding import FORMAT_NAMES
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Target
-from mroi_jax.frames.names import VIDEO_SUFFIXES, joined_name
+from mroi_jax.frames.names import BAG_SUFFIXES, VIDEO_SUFFIXES, joined_name
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.placing import place_frames
-from mroi_jax.sources.bag_files import BAG_SUFFIXES, is_bag_folder
+from mroi_jax.sources.bag_files import is_bag_folder
 from mroi_jax.sources.bags import list_bag
 from mroi_jax.sources.folders import list_folder, list_image, passed_over, walk
 from mroi_jax.sources.streams import Intake, in_groups, spooled
