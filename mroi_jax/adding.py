@@ -15,10 +15,11 @@ from mroi_jax.extraction.describing import Described, describe_frames, require_s
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
+from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.places import Added, Place, name_clash
 from mroi_jax.mapfile.store import Store
 from mroi_jax.methods.features import Features
-from mroi_jax.sources.listing import frame_groups
+from mroi_jax.sources.listing import Listing, Sources, frame_groups, open_sources, prefixed
 from mroi_jax.sources.reading import OnUnreadable
 
 _PLACES_A_COMMIT = 64  # Each commit waits for the disk.
@@ -44,6 +45,19 @@ class Adder:
     progress: bool
     digest_of: DigestOf = Frame.digest
 
+    def add_sources(self, sources: Sources, prefix: str, options: SourceOptions) -> Added:
+        size_for = self.extractor.recipe.size_for
+        if not self.move_known:
+            return self.add(open_sources(sources, prefix, options, size_for))
+        listing = Listing.of(sources, options, size_for)
+        total = self.add(list(prefixed(prefix, listing.frames)))
+        if self.store is None:
+            return total
+        # New positions change which frames thinning keeps, but the map may hold the others too.
+        kept = {(frame.traverse, frame.name) for frame in listing.frames}
+        others = (x for x in listing.placed if (x.traverse, x.name) not in kept)
+        return total + place_anew(self.store, in_map(self.store, list(prefixed(prefix, others))))
+
     def add(self, frames: Sequence[Frame] | Iterator[Frame]) -> Added:
         total = Added(0, 0)
         for group in frame_groups(frames, _PLACES_A_COMMIT, self.extractor.recipe.size_for):
@@ -58,10 +72,9 @@ class Adder:
         wanted = set(new)
         self.job.from_leader("".join("+" if frame in wanted else "-" for frame in frames))
         repeated = [frame for frame in frames if frame.name in known]
-        moved = place_anew(store, repeated) if self.move_known else 0
+        total = Added(0, skipped) + place_anew(store, repeated if self.move_known else [])
         _assign_traverses(store, repeated, new)
 
-        total = Added(0, skipped, moved)
         waiting: list[Described] = []
         for batch in describe_frames(
             self.extractor, new, self.job, on_unreadable=self.on_unreadable, progress=self.progress
@@ -84,11 +97,30 @@ class Adder:
         return Added(*self.job.from_leader())
 
 
-def place_anew(store: Store, frames: Sequence[Frame]) -> int:
-    """Gives known places what their frames have, or lack. Counts the places that this changed."""
-    if not frames:
-        return 0
-    return store.move({x.name: x.position for x in frames}, {x.name: x.heading for x in frames})
+def asks_to_place(options: SourceOptions) -> bool:
+    """Whether any option says where positions come from, or how a track is followed."""
+    return any((options.positions, options.position_topic, options.clock_offset, options.max_gap))
+
+
+def place_anew(store: Store, frames: Sequence[Frame]) -> Added:
+    """Gives known places the positions and headings of their frames, or takes theirs away."""
+
+    def move(some: list[Frame]) -> int:
+        positions, headings = {x.name: x.position for x in some}, {x.name: x.heading for x in some}
+        return store.move(positions, headings) if some else 0
+
+    moved = move([frame for frame in frames if frame.position])
+    return Added(0, 0, moved, unplaced=move([frame for frame in frames if not frame.position]))
+
+
+def in_map(store: Store, frames: Sequence[Frame]) -> list[Frame]:
+    """The frames that the map holds under their own names. No other frame's file is read."""
+    known, found = store.digests(frame.name for frame in frames), []
+    for frame in frames:
+        with contextlib.suppress(UnreadableImageError):  # It is reported if it is decoded.
+            if frame.name in known and frame.digest() == known[frame.name]:
+                found.append(frame)
+    return found
 
 
 def new_frames(

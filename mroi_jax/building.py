@@ -85,7 +85,7 @@ def build_map(
         if on_estimate and isinstance(work, _Listed):
             to_come = (work.places - store.count()) * bytes_a_place(store.method)
             on_estimate(work.places, store.path.stat().st_size + to_come)
-        resumed = Added(0, len(work.passed), place_anew(store, work.passed))
+        resumed = Added(0, len(work.passed)) + place_anew(store, work.passed)
         result = adder(store).add(work.frames) + resumed
         if not store.count():
             store.close()

@@ -12,7 +12,7 @@ import jax
 from jax.typing import ArrayLike
 from PIL import Image
 
-from mroi_jax.adding import Adder, count_blank
+from mroi_jax.adding import Adder, asks_to_place, count_blank
 from mroi_jax.answering import answer_at_once, answer_batches, describe_places, require_same_map
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError
@@ -163,13 +163,12 @@ class PlaceMap(StoreOwner):
         """Adds images, videos, folders or frames, skipping what is in the map under the same name.
 
         An unreadable image raises, unless `on_unreadable` is given to receive its error.
-        `options` are those of `SourceOptions`. `positions` also moves the places that are skipped.
+        `options` are those of `SourceOptions`. `positions` also places the skipped images anew.
         """
-        size_for = self._extractor.recipe.size_for
-        frames = open_sources(sources, prefix, SourceOptions(**options), size_for)
-        store, move_known = self._store if self._job.leads else None, bool(options.get("positions"))
+        chosen, store = SourceOptions(**options), self._store if self._job.leads else None
+        move_known = asks_to_place(chosen)
         adder = Adder(store, self._extractor, self._job, move_known, on_unreadable, progress)
-        return adder.add(frames)
+        return adder.add_sources(sources, prefix, chosen)
 
     def add_image(
         self,

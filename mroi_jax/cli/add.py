@@ -52,6 +52,8 @@ def report_added(path: Path, result: Added) -> None:
         say(f"Blank, and so never matched: {counted(result.blank, 'new place')}.")
     if result.moved:
         say(f"Gave {counted(result.moved, 'place')} a new position.")
+    if result.unplaced:
+        say(f"Took the old position from {counted(result.unplaced, 'place')} that got no new one.")
 
 
 def report_contents(change: str, path: Path) -> None:

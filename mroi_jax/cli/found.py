@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mroi_jax.adding import in_map
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import counted, say
 from mroi_jax.cli.source_flags import source_options
-from mroi_jax.errors import UnreadableImageError
 from mroi_jax.frames.coordinates import to_metres
 from mroi_jax.frames.frame import Frame, by_traverse
 from mroi_jax.frames.options import SourceOptions
@@ -126,11 +126,5 @@ def _kinds(passed_over: PassedOver) -> str:
 
 
 def _count_in_map(frames: list[Frame], path: Path) -> int:
-    """Only the namesakes of places are compared, so that other queries are not read twice."""
     with contextlib.closing(Store(path)) as store:
-        known = store.digests(frame.name for frame in frames)
-    copies = 0
-    for frame in frames:
-        with contextlib.suppress(UnreadableImageError):  # It is reported when it is decoded.
-            copies += frame.name in known and frame.digest() == known[frame.name]
-    return copies
+        return len(in_map(store, frames))

@@ -61,13 +61,15 @@ class Place:
 class Added:
     """How many images became places, how many were there already, and how many of those moved.
 
-    `blank` counts the new places that show nothing, and so match nothing.
+    `blank` counts the new places that show nothing, and so match nothing. `unplaced` counts
+    the known places that lost their positions when they were placed anew.
     """
 
     added: int
     skipped: int
     moved: int = 0
     blank: int = 0
+    unplaced: int = 0
 
     def __add__(self, other: "Added") -> "Added":
         return Added(*map(operator.add, vars(self).values(), vars(other).values()))

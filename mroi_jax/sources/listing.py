@@ -13,6 +13,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Target
 from mroi_jax.frames.names import BAG_SUFFIXES, VIDEO_SUFFIXES, joined_name
 from mroi_jax.frames.options import SourceOptions
+from mroi_jax.kernels.resize import Size
 from mroi_jax.positions.placing import place_frames
 from mroi_jax.sources.bag_files import is_bag_folder
 from mroi_jax.sources.bags import list_bag
@@ -36,32 +37,48 @@ RECORDINGS: dict[str, _Lister] = {
 _PLAIN = SourceOptions()
 
 
+def _own_size(size: Size) -> Size:
+    return size
+
+
 @dataclasses.dataclass(frozen=True)
 class Listing:
     """Sources that have been listed. It can stand for them anywhere, and spares a second listing.
 
     Attributes:
         listed: Every frame, as its source gave it.
-        frames: Those that are left once they have been placed and thinned by `options`.
+        placed: The same, with the times and the positions that `options` give them.
+        frames: Those of them that thinning keeps.
     """
 
     options: SourceOptions
     listed: list[Frame]
-    frames: list[Frame]
     passed_over: PassedOver
+    placed: list[Frame]
+    frames: list[Frame]
 
     @classmethod
-    def of(cls, items: Iterable[Source | Frame], options: SourceOptions) -> "Listing":
+    def of(cls, sources: "Sources", options: SourceOptions, size: Target = _own_size) -> "Listing":
+        """A stream is read to its end, and its pixels wait in a temporary file, at `size`."""
         listed: list[Frame] = []
         left_out: PassedOver = {}
         intake = Intake()
-        for item in _items(items):
-            is_path = isinstance(item, str | os.PathLike)
-            listed += _list_path(item, options, left_out) if is_path else [intake(item)]
-        return cls(options, listed, _placed_and_thinned(listed, options), left_out)
+        if isinstance(sources, Listing):
+            if sources.options == options:
+                return sources
+            listed, left_out = sources.listed, sources.passed_over
+        elif isinstance(items := _items(sources), list):
+            for item in items:
+                is_path = isinstance(item, str | os.PathLike)
+                listed += _list_path(item, options, left_out) if is_path else [intake(item)]
+        else:
+            listed = spooled(map(intake, items), size)
+        placed = place_frames(listed, options)
+        return cls(options, listed, left_out, placed, thin(placed, options))
 
     def frames_for(self, options: SourceOptions) -> list[Frame]:
-        return self.frames if options == self.options else _placed_and_thinned(self.listed, options)
+        """The frames that other options would give."""
+        return Listing.of(self, options).frames
 
 
 Sources = Source | Frame | Iterable[Source] | Iterable[Frame] | Listing
@@ -71,7 +88,7 @@ def list_frames(
     sources: Sources,
     prefix: str = "",
     options: SourceOptions = _PLAIN,
-    size: Target = lambda own_size: own_size,
+    size: Target = _own_size,
 ) -> list[Frame]:
     """All the frames of the sources. `prefix/` starts each name.
 
@@ -85,15 +102,11 @@ def open_sources(
     sources: Sources, prefix: str, options: SourceOptions, size: Target
 ) -> list[Frame] | Iterator[Frame]:
     """A list of the frames, or an iterator if they are a stream that can be used as it comes."""
-    if isinstance(sources, Listing):
-        frames = sources.frames_for(options)
-    elif isinstance(items := _items(sources), list):
-        frames = Listing.of(items, options).frames
-    elif options.needs_all_frames:
-        frames = _placed_and_thinned(spooled(map(Intake(), items), size), options)
-    else:
-        return _prefixed(prefix, map(Intake(), items))
-    return list(_prefixed(prefix, frames))
+    if not isinstance(sources, Listing):
+        sources = _items(sources)
+        if isinstance(sources, Iterator) and not options.needs_all_frames:
+            return prefixed(prefix, map(Intake(), sources))
+    return list(prefixed(prefix, Listing.of(sources, options, size).frames))
 
 
 def reusable(sources: Sources, size: Target) -> Sources:
@@ -123,11 +136,7 @@ def _items(sources: Any) -> list[Any] | Iterator[Any]:
     return [*first, *items] if is_listed else itertools.chain(first, items)
 
 
-def _placed_and_thinned(frames: list[Frame], options: SourceOptions) -> list[Frame]:
-    return thin(place_frames(frames, options), options)
-
-
-def _prefixed(prefix: str, frames: Iterable[Frame]) -> Iterator[Frame]:
+def prefixed(prefix: str, frames: Iterable[Frame]) -> Iterator[Frame]:
     if not prefix:
         return iter(frames)
     return (dataclasses.replace(x, name=joined_name(prefix, x.name)) for x in frames)

@@ -36,10 +36,12 @@ def walk(tmp_path, monkeypatch):
     return "walk"
 
 
-def test_a_frame_that_the_new_table_lacks_loses_its_position(walk):
+@pytest.mark.parametrize("thinning", [{}, {"every_metres": 5}])
+def test_a_frame_that_the_new_table_lacks_loses_its_position(walk, thinning):
     with mroi.PlaceMap.open("m.mroi") as places:
         assert places.add(walk).moved == 0
-        assert places.add(walk, positions="new.csv").moved
+        added = places.add(walk, positions="new.csv", **thinning)
+    assert (added.moved, added.unplaced) == (3, 1)
     assert poses("m.mroi") == [(50, None), (51, None), (None, None), (60, None)]
 
 
