@@ -176,12 +176,13 @@ class PlaceMap(StoreOwner):
         name: str,
         *,
         position: Position | None = None,
+        heading: float | None = None,
         channel_order: ChannelOrder = "rgb",
     ) -> Added:
         """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
         name = stored_name(name)
         features = describe_image(self._extractor, image_rgb, channel_order)
-        place = Place(name, array_digest(image_rgb), position=position)
+        place = Place(name, array_digest(image_rgb), position=position, heading=heading)
         added = self._store.append([place], features)
         return Added(added, skipped=1 - added, blank=added * count_blank(features))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.found import found_sources
-from mroi_jax.cli.output import _opened, format_for
+from mroi_jax.cli.output import format_for, opened
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.errors import MroiError
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     with (
         shared.open_map(arguments) as places,
         requested_report(arguments, places) as report,
-        _opened(output, in_place=False) if output else contextlib.nullcontext() as rows,
+        opened(output) if output else contextlib.nullcontext() as rows,
     ):
         read_exif = uses_positions(places, arguments.tolerance, truth)
         judge = report.evaluate if report else functools.partial(evaluate, places)

@@ -75,7 +75,7 @@ def write_answers(
     format = format_for(path, format)
     if format == "geojson":
         check_on_globe(example)
-    with _opened(path, in_place=is_live) as stream:
+    with opened(path, in_place=is_live) as stream:
         if is_live and path and not _is_stream(path):
             answers = iter(answers)  # A camera that never opens must not cost the earlier results.
             answers = itertools.chain(list(itertools.islice(answers, 1)), answers)
@@ -89,12 +89,6 @@ def write_answers(
             queries = write(answers, stream, system, with_traverse=with_traverse)
         if not queries and not is_live:
             raise SystemExit(1)  # Each failure has been named. Earlier results are kept.
-
-
-def opened(path: Path | None) -> contextlib.AbstractContextManager[TextIO]:
-    """The screen, or a text file that is replaced only if the block succeeds."""
-    format_for(path, formats=["txt"])
-    return _opened(path, in_place=False)
 
 
 def _flushing(answers: Answers, least_rows: int, stream: TextIO) -> Iterator[Answer]:
@@ -116,7 +110,8 @@ def _saying_if_unmeasured(answers: Answers) -> Iterator[Answer]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path | None, *, in_place: bool) -> Iterator[TextIO]:
+def opened(path: Path | None, *, in_place: bool = False) -> Iterator[TextIO]:
+    """The screen, or a text file. Unless `in_place`, it is replaced only if the block succeeds."""
     if path is None:
         yield sys.stdout
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say
 from mroi_jax.cli.found import found_sources
-from mroi_jax.cli.output import opened, shows_progress
+from mroi_jax.cli.output import format_for, opened, shows_progress
 from mroi_jax.cli.source_flags import add_sources
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
@@ -60,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     frames = found_sources(arguments, sources[bool(map_path) :], read_exif=False).frames
     progress = shows_progress(arguments.output)
     with contextlib.ExitStack() as stack:
+        format_for(arguments.output, formats=["txt"])
         stream = stack.enter_context(opened(arguments.output))
         if map_path:
             places = stack.enter_context(shared.open_map(arguments, map_path))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mroi_jax.cli.console import say
-from mroi_jax.errors import MroiError
 from mroi_jax.place_map import PlaceMap
 
 if TYPE_CHECKING:
@@ -25,14 +24,11 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 @contextlib.contextmanager
 def requested_report(arguments: argparse.Namespace, places: PlaceMap) -> Iterator["Report | None"]:
     """Yields None without the flag. The page lists every other flag that has a value."""
-    path, output = arguments.report, getattr(arguments, "output", None)
-    if path is None:
+    if (path := arguments.report) is None:
         yield None
         return
     from mroi_jax.report.reporting import reporting  # A plain query starts sooner without it.
 
-    if output is not None and output.resolve() == path.resolve():
-        raise MroiError(f"--report and --output both name {path}; give each its own file")
     settings = {
         name: ", ".join(map(str, value)) if isinstance(value, list) else value
         for name, value in vars(arguments).items()

@@ -31,7 +31,9 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
     group = parser.add_argument_group("positions, and which frames to keep")
     for name, (kind, metavar, meaning) in _SOURCE_OPTIONS.items():
         group.add_argument(f"--{name}", type=kind, metavar=metavar, help=meaning)
-    group.add_argument("--ignore_exif", action="store_true", help="take no positions from photos")
+    group.add_argument(
+        "--ignore_exif", action="store_true", help="take no positions from photos or recordings"
+    )
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:

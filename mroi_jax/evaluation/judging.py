@@ -20,7 +20,7 @@ from mroi_jax.results.matches import Answers, Match
 from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.search.shortlist import shortlist_length
-from mroi_jax.sources.listing import Listing, Sources, reusable
+from mroi_jax.sources.listing import Listing, Sources
 from mroi_jax.sources.reading import OnUnreadable
 
 # A walk against its own map ignores nearly every place, and ranking them all is quadratic.
@@ -58,9 +58,8 @@ def evaluate(
     size_for = size_to_read(places.extractor, quarter_turns(rotations))
     by_position = tolerance is None and ground_truth is None
     options.setdefault("read_exif", uses_positions(places, tolerance, ground_truth))
-    chosen, source = SourceOptions(**options), reusable(source, size_for)
-    listing = source if isinstance(source, Listing) else Listing.of(source, chosen)
-    queries = counted = listing.frames_for(chosen)
+    listing = Listing.of(source, SourceOptions(**options), size_for)
+    queries = counted = listing.frames
     if ground_truth:  # A file of indices counts the frames that thinning drops too.
         kept = {query.name: query for query in queries}
         counted = [kept.get(frame.name, frame) for frame in listing.listed]

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from mroi_jax.evaluation.outcomes import Evaluation, Outcome
 from mroi_jax.results.json_lines import json_fields
-from mroi_jax.results.matches import NO_MATCH, _as_text
+from mroi_jax.results.matches import NO_MATCH, as_text
 
 FORMATS = ("csv", "jsonl")
 
@@ -37,4 +37,4 @@ def _row(outcome: Outcome) -> dict[str, object]:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return _as_text(value) if isinstance(value, str) else value
+    return as_text(value) if isinstance(value, str) else value

@@ -24,7 +24,7 @@ class SourceOptions:
         capture_rate: How many frames a time-lapse video took each second.
         topic: Which of a bag's image topics to read.
         position_topic: Which of a bag's topics gives the positions.
-        read_exif: False takes no positions from EXIF. Its times still order a folder.
+        read_exif: False takes no positions from photos or recordings. Times still order a folder.
         first_frame: Drops the frames with a lower number.
         last_frame: Drops the frames with a higher number.
         every_nth: Keeps the first of every n frames.

@@ -47,5 +47,5 @@ def _cameras_of(path: Path) -> list[list[Frame]]:
     if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES:
         return list_cameras(path)
     with contextlib.suppress(MroiError):
-        return [list_video(path, path.name, SourceOptions())]
+        return [list_video(path, path.name, SourceOptions(read_exif=False))]
     return []

@@ -29,6 +29,8 @@ def place_frames(frames: list[Frame], options: SourceOptions) -> list[Frame]:
     if options.positions is not None:
         path = Path(options.positions)
         track = read_track(path)
+        if (track or path.is_dir()) and (options.columns or options.units or options.crs):
+            raise MroiError(f"{path} is no table; leave out --columns, --units and --crs")
         frames = (
             place_on_track(track, frames, options)
             if track

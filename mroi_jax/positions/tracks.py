@@ -72,10 +72,10 @@ def place_on_track(track: Track, frames: Sequence[Frame], options: SourceOptions
                 nearest[index] = outside, _fix_at(stretch, moment)
     if not nearest:
         raise _missed(track, followed, timeline, options)
-    fixes = {index: (fix.position, fix.heading) for index, (_, fix) in nearest.items()}
+    fixes = (nearest[index][1] if index in nearest else None for index in range(len(frames)))
     return [
-        frame.placed(*fixes.get(index, (None, None)), track.path.name)
-        for index, frame in enumerate(frames)
+        frame.placed(fix.position if fix else None, fix.heading if fix else None, track.path.name)
+        for frame, fix in zip(frames, fixes, strict=True)
     ]
 
 

@@ -70,9 +70,9 @@ def write_matches(
         for rank, match in enumerate(matches, start=1):
             figures = (_figure(match.score), _figure(match.confidence), str(match.accepted).lower())
             position = _cells(match.position) if axes and match.position else [""] * len(axes)
-            row = [_as_text(query), rank, _as_text(match.place), *figures, *position]
+            row = [as_text(query), rank, as_text(match.place), *figures, *position]
             if with_traverse:
-                row.append(_as_text(match.traverse))
+                row.append(as_text(match.traverse))
             has_break = _CELL_BREAK.search(query + match.place + match.traverse)
             (quoting_writer if has_break else writer).writerow(row)
     return queries
@@ -100,7 +100,7 @@ def _cells(position: Position) -> list[str]:
     return [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in position]
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """Puts "./" before what a spreadsheet would run or convert. In front, it keeps the path."""
     marked = _FORMULA.sub("./", name)
     return f"./{marked}" if _VALUE.fullmatch(name) and not marked.startswith("./") else marked

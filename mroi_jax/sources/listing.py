@@ -109,14 +109,6 @@ def open_sources(
     return list(prefixed(prefix, Listing.of(sources, options, size).frames))
 
 
-def reusable(sources: Sources, size: Target) -> Sources:
-    """The sources in a form that can be listed more than once."""
-    if isinstance(sources, Listing):
-        return sources
-    items = _items(sources)
-    return items if isinstance(items, list) else spooled(map(Intake(), items), size)
-
-
 def frame_groups(
     frames: Sequence[Frame] | Iterator[Frame], length: int, size: Target
 ) -> Iterator[Sequence[Frame]]:

@@ -13,10 +13,9 @@ from mroi_jax.frames.images import read_tags
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.clocks import elapsed_seconds
 from mroi_jax.sources.streams import Intake
+from mroi_jax.sources.thinning import ROUNDING
 
 THINNING = ("first_frame", "last_frame", "every_nth", "every_seconds", "every_metres")
-
-_ROUNDING = 1e-6  # Seconds or metres. A frame that is just far enough must not be lost to floats.
 
 
 class LiveSource:
@@ -83,7 +82,7 @@ def _by_time(frames: Iterable[Frame], interval: float) -> Iterator[Frame]:
     for frame in frames:
         first = first or frame
         _, seconds = elapsed_seconds([first, frame], "--every_seconds")
-        if (this_interval := (seconds + _ROUNDING) // interval) != last_interval:
+        if (this_interval := (seconds + ROUNDING) // interval) != last_interval:
             last_interval = this_interval
             yield frame
 
@@ -96,6 +95,6 @@ def _by_distance(frames: Iterable[Frame], distance: float) -> Iterator[Frame]:
                 f"--every_metres needs positions, and {frame.name} has none; thin by "
                 "--every_seconds or --every_nth"
             )
-        if last is None or math.dist(*to_metres([last, frame.position])) + _ROUNDING >= distance:
+        if last is None or math.dist(*to_metres([last, frame.position])) + ROUNDING >= distance:
             last = frame.position
             yield frame

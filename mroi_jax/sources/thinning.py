@@ -10,7 +10,7 @@ from mroi_jax.frames.frame import Frame, by_traverse, require_one_route
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions.clocks import elapsed_seconds
 
-_ROUNDING = 1e-6  # Seconds or metres. A frame that is just far enough must not be lost to floats.
+ROUNDING = 1e-6  # Seconds or metres. A frame that is just far enough must not be lost to floats.
 
 
 def thin(frames: list[Frame], options: SourceOptions) -> list[Frame]:
@@ -50,7 +50,7 @@ def _by_time(frames: list[Frame], interval: float) -> list[Frame]:
     """Intervals count from the first frame, so 29.97 frames a second cause no drift."""
     firsts: dict[float, Frame] = {}
     for frame, seconds in zip(frames, elapsed_seconds(frames, "--every_seconds"), strict=True):
-        firsts.setdefault((seconds + _ROUNDING) // interval, frame)
+        firsts.setdefault((seconds + ROUNDING) // interval, frame)
     return list(firsts.values())
 
 
@@ -64,6 +64,6 @@ def _by_distance(frames: list[Frame], distance: float) -> list[Frame]:
     points = to_metres([frame.position for frame in frames if frame.position]).tolist()
     kept = [0]
     for index, point in enumerate(points[1:], start=1):
-        if math.dist(point, points[kept[-1]]) + _ROUNDING >= distance:
+        if math.dist(point, points[kept[-1]]) + ROUNDING >= distance:
             kept.append(index)
     return [placed[index] for index in kept]

@@ -65,7 +65,6 @@ def test_names_stay_text_and_images_keep_their_shape(mroi, day_map, street, tmp_
         ("link.html", "not an HTML page"),
         ("pipe.html", "not an HTML page"),
         ("nowhere/r.html", "cannot write"),
-        ("./out.html", "both name"),
     ],
 )
 def test_a_bad_path_stops_before_any_image_is_read(mroi, day_map, tmp_path, target, message):
@@ -73,7 +72,7 @@ def test_a_bad_path_stops_before_any_image_is_read(mroi, day_map, tmp_path, targ
     shutil.copy(day_map, "map.html")
     os.symlink("1.jpg", "link.html")
     os.mkfifo("pipe.html")
-    status, _, (line,) = mroi("query", day_map, "1.jpg", "--output=out.html", "--report", target)
+    status, _, (line,) = mroi("query", day_map, "1.jpg", "--output=out.csv", "--report", target)
     assert status == 1
     assert message in line
 
