@@ -12,6 +12,7 @@ import itertools
 import time
 from collections.abc import Callable
 
+import jax
 import numpy as np
 from absl import flags
 
@@ -26,6 +27,9 @@ from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.index import Index
 
 _FRAMES = flags.DEFINE_integer("frames", 10_000, "How many follow the first, which compiles.")
+_LOOP_FRAMES = flags.DEFINE_integer(
+    "loop_frames", None, "Fewer of them for loops, which take longer."
+)
 
 _MOST_OVER_MEDIAN = 5
 
@@ -47,10 +51,13 @@ def main() -> None:
     extractor = common.load("default")
     frames = mosaics(extractor.recipe, Traverses(extractor)["day_right"], _FRAMES.value + 1)
     photos = itertools.cycle(common.image_paths(common.gardens("day_left")))
-    calls = {"network": lambda: describe_image(extractor, next(photos), "rgb")}
+    calls = {
+        "network": lambda: jax.block_until_ready(describe_image(extractor, next(photos), "rgb"))
+    }
     network = common.time_in_turns(calls, turns=5, repeats=3)["network"].median
     with mroi.LoopDetector(extractor) as detector:
-        times = {"Loops": milliseconds(detector.add_features, frames)}
+        walk = frames[: (_LOOP_FRAMES.value or _FRAMES.value) + 1]
+        times = {"Loops": milliseconds(detector.add_features, walk)}
     with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
         index = Index(store)
         index.expected_queries = np.inf
@@ -62,11 +69,22 @@ def main() -> None:
         median, worst = float(np.median(each)), float(each.max())
         ratio = (worst + network) / (median + network)
         verdict = runner.verdict(ratio < _MOST_OVER_MEDIAN)
-        rows.append([name, median, worst, int(each.argmax()) + 1, worst / median, ratio, verdict])
+        rows.append(
+            [name, len(each), median, worst, int(each.argmax()) + 1, worst / median, ratio, verdict]
+        )
     runner.table(
-        ["Work", "Median, ms", "Worst", "At frame", "Ratio", "With the network", "Under 5"],
+        [
+            "Work",
+            "Frames",
+            "Median, ms",
+            "Worst",
+            "At frame",
+            "Ratio",
+            "With the network",
+            "Under 5",
+        ],
         rows,
-        f"{_FRAMES.value:,} frames. The network takes {network:.1f} ms",
+        f"The network takes {network:.1f} ms",
     )
 
 

@@ -76,10 +76,6 @@ class Listing:
         placed = place_frames(listed, options)
         return cls(options, listed, left_out, placed, thin(placed, options))
 
-    def frames_for(self, options: SourceOptions) -> list[Frame]:
-        """The frames that other options would give."""
-        return Listing.of(self, options).frames
-
 
 Sources = Source | Frame | Iterable[Source] | Iterable[Frame] | Listing
 
