@@ -42,7 +42,7 @@ from mroi_jax.mapfile.removing import remove
 from mroi_jax.mapfile.store import Store, StoreOwner
 from mroi_jax.networks.precision import Precision
 from mroi_jax.results.matches import Answer, Match
-from mroi_jax.search.areas import area_of_image, check_within, require_positions
+from mroi_jax.search.areas import area_of_image, check_within, fit_for_areas, require_positions
 from mroi_jax.search.confidence import FALSE_ACCEPTS, confidence_for_rate
 from mroi_jax.search.device_map import DeviceMap
 from mroi_jax.search.index import Index
@@ -278,9 +278,8 @@ class PlaceMap(StoreOwner):
         if live := as_live(sources):
             if job.has_several_processes:
                 raise MroiError("a live source needs one process; leave out --coordinator")
-            described = describe_each(
-                extractor, live.frames(SourceOptions(**options)), turns, on_unreadable
-            )
+            coming = fit_for_areas(self._store, live.frames(SourceOptions(**options)), within)
+            described = describe_each(extractor, coming, turns, on_unreadable)
             self._index.expected_queries = math.inf
             trial = warm_up(extractor, turns)
             for position in {None, self.any_position() if within else None}:

@@ -28,7 +28,7 @@ from mroi_jax.sources.listing import list_frames
 _BUNDLE = flags.DEFINE_string("bundle", None, "The bundle's zip file.")
 _WHEELS = flags.DEFINE_list(
     "wheels",
-    ["defusedxml", "pillow-heif", "platformdirs", "pooch", "utm"],
+    ["defusedxml", "fitdecode", "pillow-heif", "platformdirs", "pooch", "pynmea2", "utm"],
     "The packages that the other machine lacks. By default, those that images for GPUs tend to.",
 )
 _PYTHON = flags.DEFINE_string("wheels_python", "3.12", "The other machine's version of Python.")

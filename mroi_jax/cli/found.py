@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import dataclasses
 import datetime
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from mroi_jax.cli.console import counted, say
 from mroi_jax.cli.source_flags import source_options
 from mroi_jax.frames.coordinates import to_metres
 from mroi_jax.frames.frame import Frame, by_traverse
+from mroi_jax.frames.names import joined_name, name_in_traverse
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.frames.times import parse_time, unix_seconds
 from mroi_jax.mapfile.store import Store
@@ -127,4 +129,14 @@ def _kinds(passed_over: PassedOver) -> str:
 
 def _count_in_map(frames: list[Frame], path: Path) -> int:
     with contextlib.closing(Store(path)) as store:
-        return len(in_map(store, frames))
+        traverses = {folder: x.name for x in store.traverses() for folder in x.folders}
+        return len(in_map(store, [_named_as_mapped(frame, traverses) for frame in frames]))
+
+
+def _named_as_mapped(frame: Frame, traverses: dict[Path, str]) -> Frame:
+    """A folder has another name in the map if it came with its parent, or with a prefix."""
+    if frame.folder is None or (traverse := traverses.get(frame.folder)) is None:
+        return frame
+    own = name_in_traverse(frame.name)
+    name = traverse + own if frame.is_in_recording else joined_name(traverse, own)
+    return dataclasses.replace(frame, name=name)

@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import dataclasses
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -39,10 +40,14 @@ def add_live(parser: argparse.ArgumentParser) -> None:
 
 def check_live(arguments: argparse.Namespace) -> None:
     """Refuses a live source where a command would take it for a file, or wait for its end."""
+    path = str(getattr(arguments, "map", ""))
+    # A path has lost a URL's second slash. Any other message would quote all of the URL.
+    if (name := _live_name(path.replace(":/", "://", 1))) and not os.path.lexists(path):
+        raise MroiError(f"{name} is live, and not a map; name the map first")
     sources = getattr(arguments, "sources", [])
-    if not (live := next((x for x in sources if x == _STANDARD_INPUT or address_of(x)), None)):
+    if not (live := next(filter(_live_name, sources), None)):
         return
-    name = address.name if (address := address_of(live)) else "standard input"
+    name, address = _live_name(live), address_of(live)
     if "timeout" not in arguments:
         raise MroiError(f"only query and loops read {name}, which is live; name files instead")
     if len(sources) > 1:
@@ -60,6 +65,12 @@ def check_live(arguments: argparse.Namespace) -> None:
             f"--{thinning[0]} would leave paths on standard input without an answer; leave it "
             "out, and send only the paths that you want"
         )
+
+
+def _live_name(source: object) -> str | None:
+    if source == _STANDARD_INPUT:
+        return "standard input"
+    return address.name if (address := address_of(source)) else None
 
 
 @contextlib.contextmanager
@@ -115,6 +126,9 @@ def _with_unique_names(frames: Iterable[Frame]) -> Iterator[Frame]:
     """A caller may write every frame to the same file. Its second frame becomes NAME#2."""
     uses = collections.Counter[str]()
     for frame in frames:
-        uses[frame.name] += 1
-        count = uses[frame.name]
-        yield dataclasses.replace(frame, name=f"{frame.name}#{count}") if count > 1 else frame
+        name = frame.name
+        uses[name] += 1
+        while uses[name] > 1:  # The caller may have sent NAME#2 itself.
+            name = f"{name}#{uses[name]}"
+            uses[name] += 1
+        yield dataclasses.replace(frame, name=name)

@@ -30,9 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     left_out = LeftOut()
     with live_source(arguments, unique_names=True) as live:
         frames = [] if live else found_sources(arguments).frames
-        # The columns are settled before a live source gives any position, so it gets none.
+        # A live source has given no position yet, so only its JSON lines can have coordinates.
         example = next((frame.position for frame in frames if frame.position), None)
-        options = source_options(arguments) | {"read_exif": False} if live else {}
+        options = source_options(arguments) if live else {}
         with LoopDetector(
             shared.extractor(arguments),
             exclude_recent=arguments.exclude_recent,

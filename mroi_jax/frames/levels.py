@@ -26,7 +26,9 @@ def to_bytes(deep: np.ndarray) -> UInt8[np.ndarray, "height width *channels"]:
 def _thermal_range(deep: np.ndarray) -> tuple[float, float] | None:
     """The levels to show as black and as white, if this is a grey scene in a narrow, high band."""
     sample = np.atleast_3d(deep)[::3, ::3]
-    low, high = np.percentile(sample, [1, 99]).tolist()
+    low, most, high = np.percentile(sample, [1, 90, 99]).tolist()
+    if low <= _THERMAL_FLOOR * high:  # A fire or an engine may lie far above the rest.
+        high = most
     if not _THERMAL_FLOOR * high < low < high or (sample != sample[..., :1]).any():
         return None
     grey = np.atleast_3d(deep)[..., 0].astype(np.float32).clip(low, high)

@@ -37,7 +37,7 @@ def json_traverse(match: Match, is_wanted: bool) -> dict[str, object]:
 
 
 def _coordinates(match: Match, system: str | None) -> dict[str, object]:
-    if not (system and match.position):
+    if not match.position:
         return dict.fromkeys(axes_of(system))
     decimals = decimals_of(match.position)
     return {

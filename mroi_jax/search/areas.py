@@ -1,9 +1,10 @@
 """Limits a search to the places near a query's rough position."""
 
+import functools
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from mroi_jax.mapfile.points import as_points
 from mroi_jax.mapfile.store import Store
 from mroi_jax.search.acceptance import Ranked
 from mroi_jax.sources.listing import list_frames
+from mroi_jax.sources.live import with_checked_positions
 
 
 class Area(NamedTuple):
@@ -59,9 +61,18 @@ def require_positions(store: Store, frames: Sequence[Frame]) -> None:
         )
 
 
+def fit_for_areas(store: Store, frames: Iterator[Frame], within: float | None) -> Iterator[Frame]:
+    """A live frame whose position does not suit the map becomes unreadable, and the rest go on."""
+    if within is None:
+        return frames
+    return with_checked_positions(frames, functools.partial(_require_comparable, store))
+
+
 def _require_comparable(store: Store, positions: list[Position]) -> None:
     """Refuses a map without positions, and positions that have no distance to the map's."""
     if (own := store.any_position()) is None:
+        if not store.count():  # A robot asks before it adds its first place.
+            return
         raise MroiError(
             f"--within needs a map with positions, and {store.path} has none; "
             "give them with `mroi add --positions`"

@@ -31,6 +31,7 @@ from mroi_jax.search.index import Index
 from mroi_jax.sequences.following import Follower, Observation
 from mroi_jax.sources.cameras import as_live
 from mroi_jax.sources.listing import Sources, frame_groups, open_sources
+from mroi_jax.sources.live import with_checked_positions
 from mroi_jax.sources.reading import OnUnreadable
 
 EXCLUDE_RECENT = 30
@@ -116,6 +117,7 @@ class LoopDetector(StoreOwner):
         extractor, size_for = self.extractor, self.extractor.recipe.size_for
         if live := as_live(source):
             coming = live.frames(SourceOptions(**options))
+            coming = with_checked_positions(coming, self._store.check_coordinates)
             as_stored(extractor.recipe, warm_up(extractor))
             return (
                 (x.name, [] if query is None else self.add_features(query, x.name, x.position))

@@ -31,7 +31,7 @@ def address_of(source: object) -> Address | None:
         # Over UDP, RTSP loses packets whenever the machine is busy.
         options = (("rtsp_flags", "prefer_tcp"),) if scheme.startswith("rtsp") else ()
         return Address(scheme + host, text, options=options)
-    if camera := _CAMERA.fullmatch(text):
+    if (camera := _CAMERA.fullmatch(text)) and not (os.path.isdir(text) or os.path.isfile(text)):
         return _camera(text, camera[1] or text)
     if text.lower().endswith(".sdp"):
         protocols = (("protocol_whitelist", "file,udp,rtp"),)

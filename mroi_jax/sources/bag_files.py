@@ -4,6 +4,8 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import re
+import urllib.parse
 from collections.abc import Callable, Collection, Generator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,6 +57,13 @@ class Bag:
                 yield Message(logged, self.deserialize(content, connection.msgtype))
 
 
+class _PathForUri(type(Path())):  # type: ignore[misc]
+    """The library formats a path into SQLite's URI as it is, though #, ? and % are signs there."""
+
+    def __format__(self, specification: str) -> str:
+        return re.sub("[#?%]", lambda sign: urllib.parse.quote(sign[0]), str(self))
+
+
 def is_bag_folder(files: Collection[Path]) -> bool:
     """Whether a folder with these files is one ROS 2 bag, which may be split among several."""
     names = [file.name for file in files]
@@ -77,7 +86,8 @@ def open_bag(path: Path) -> Iterator[Bag]:
         if path.is_file() and path.suffix.lower() == ".bag":
             bag = Bag(path, rosbag1.Reader(path), _standard_types("ROS1_NOETIC").deserialize_ros1)
         else:
-            bag = Bag(path, rosbag2.Reader(path), _standard_types("LATEST").deserialize_cdr)
+            reader = rosbag2.Reader(_PathForUri(path))
+            bag = Bag(path, reader, _standard_types("LATEST").deserialize_cdr)
         bag.reader.open()
     with contextlib.closing(bag.reader):
         yield bag

@@ -18,6 +18,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.sources.addresses import address_of
 from mroi_jax.sources.live import LiveSource
+from mroi_jax.sources.video_pixels import rgb_pixels
 
 if TYPE_CHECKING:
     import av
@@ -193,7 +194,7 @@ class _Unconverted:
 
     def to_rgb(self, reformatter: "VideoReformatter") -> np.ndarray:
         width = math.ceil(self.picture.width * self.pixel_aspect)
-        pixels = reformatter.reformat(self.picture, width, format="rgb24").to_ndarray()
+        pixels = rgb_pixels(self.picture, width, self.picture.height, reformatter)
         return np.rot90(pixels, round(self.picture.rotation / 90))
 
 

@@ -3,15 +3,18 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
-from mroi_jax.errors import MroiError
-from mroi_jax.frames.coordinates import to_metres
+from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.frames.coordinates import Position, to_metres
 from mroi_jax.frames.frame import Frame
-from mroi_jax.frames.images import read_tags
+from mroi_jax.frames.images import Target
 from mroi_jax.frames.options import SourceOptions
+from mroi_jax.frames.pixels import PixelReader
 from mroi_jax.positions.clocks import elapsed_seconds
+from mroi_jax.sources.folders import list_image
 from mroi_jax.sources.streams import Intake
 from mroi_jax.sources.thinning import ROUNDING
 
@@ -39,7 +42,38 @@ class LiveSource:
                 "out, and let any position come with its frame"
             )
         frames = map(Intake(), self._frames)
-        return _thinned(map(_with_exif, frames) if options.read_exif else frames, options)
+        if options.read_exif or options.every_metres:
+            frames = map(_with_position_of_file, frames)
+        return _thinned(frames, options)
+
+
+def faulty_frame(name: str, error: MroiError) -> Frame:
+    """A frame that is unreadable for this cause, so it gets an answer and the source goes on."""
+    return Frame(name, _Faulty(f"{name}: {error}"))
+
+
+def with_checked_positions(
+    frames: Iterable[Frame], check: Callable[[list[Position]], None]
+) -> Iterator[Frame]:
+    """A frame whose position makes `check` raise becomes a faulty one."""
+    for frame in frames:
+        try:
+            if frame.position is not None:
+                check([frame.position])
+        except MroiError as error:
+            frame = faulty_frame(frame.name, error)
+        yield frame
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Faulty(PixelReader):
+    message: str
+
+    def digest(self) -> NoReturn:
+        raise UnreadableImageError(self.message)
+
+    def read(self, size: Target) -> NoReturn:
+        raise UnreadableImageError(self.message)
 
 
 def _flags_given(options: SourceOptions, *, but: Iterable[str]) -> list[str]:
@@ -48,11 +82,14 @@ def _flags_given(options: SourceOptions, *, but: Iterable[str]) -> list[str]:
     return [f"--{x.name}" for x in fields if getattr(options, x.name) != x.default]
 
 
-def _with_exif(frame: Frame) -> Frame:
+def _with_position_of_file(frame: Frame) -> Frame:
     if frame.position is not None or not isinstance(frame.pixels, str | os.PathLike):
         return frame
-    position, heading, _ = read_tags(Path(frame.pixels))
-    return frame.placed(position, heading, "EXIF")
+    try:
+        (own,) = list_image(Path(frame.pixels), frame.name, SourceOptions())
+    except MroiError as error:
+        return faulty_frame(frame.name, error)
+    return frame.placed(own.position, own.heading, own.placed_by or "")
 
 
 def _thinned(frames: Iterator[Frame], options: SourceOptions) -> Iterator[Frame]:

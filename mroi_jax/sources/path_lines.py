@@ -1,19 +1,17 @@
 """Reads frames from lines of text: each a path, or a JSON object with a path and a position."""
 
-import dataclasses
 import itertools
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
-from mroi_jax.errors import MroiError, UnreadableImageError
+from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import SYSTEMS, Position, checked
 from mroi_jax.frames.frame import Frame
-from mroi_jax.frames.images import Target
 from mroi_jax.frames.names import stored_name
-from mroi_jax.frames.pixels import PixelReader
+from mroi_jax.sources.live import faulty_frame
 
 MAX_LINE_BYTES = 2**16
 
@@ -37,7 +35,7 @@ def read_path_lines(stream: BinaryIO) -> Iterator[Frame]:
                 continue
             frame = _frame(text)
         except MroiError as error:
-            frame = Frame(f"line {number}", _Faulty(f"line {number}: {error}"))
+            frame = faulty_frame(f"line {number}", error)
         yield frame
 
 
@@ -45,18 +43,25 @@ def _frame(text: str) -> Frame:
     if not (text.startswith("{") and text.endswith("}")):  # A file may be named {1234}.jpg.
         path = text[1:-1] if text.startswith('"') and text.endswith('"') else text
         return Frame(stored_name(path), Path(path))
-    try:
-        fields = json.loads(text, parse_int=float)
-    except (ValueError, RecursionError) as error:
-        raise MroiError(f"it is not JSON; write it as in {_EXAMPLE}") from error
-    fields = {key.lower(): value for key, value in fields.items() if value is not None}
+    fields = _fields(text, float)
     if not isinstance(path := fields.pop("path", None), str) or not path:
         raise MroiError(f"it has no path; write it as in {_EXAMPLE}")
-    name = stored_name(fields.pop("name", path))
+    name = fields.pop("name", path)
+    # A float would round a name that is a stamp in nanoseconds.
+    name = stored_name(_fields(text, str)["name"] if isinstance(name, float) else name)
     try:
         return Frame(name, Path(path), position=_position(fields))
     except MroiError as error:
-        return Frame(name, _Faulty(f"{name}: {error}"))
+        return faulty_frame(name, error)
+
+
+def _fields(text: str, number: type) -> dict[str, Any]:
+    """Those that are not null, by their keys in lower case, with numbers of this type."""
+    try:
+        fields = json.loads(text, parse_int=number, parse_float=number)
+    except (ValueError, RecursionError) as error:
+        raise MroiError(f"it is not JSON; write it as in {_EXAMPLE}") from error
+    return {key.lower(): value for key, value in fields.items() if value is not None}
 
 
 def _position(fields: dict[str, Any]) -> Position | None:
@@ -73,14 +78,3 @@ def _position(fields: dict[str, Any]) -> Position | None:
         f"{json.dumps(fields):.80} is no position; give numbers for latitude and longitude, for "
         "easting and northing with any zone, or for x and y with any z"
     )
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class _Faulty(PixelReader):
-    message: str
-
-    def digest(self) -> NoReturn:
-        raise UnreadableImageError(self.message)
-
-    def read(self, size: Target) -> NoReturn:
-        raise UnreadableImageError(self.message)

@@ -10,6 +10,7 @@ import numpy as np
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.frames.images import Picture, Target, resize_array, size_of
 from mroi_jax.sources.video_index import Video, VideoFrame, open_video, readable_packets
+from mroi_jax.sources.video_pixels import rgb_pixels
 
 if TYPE_CHECKING:
     import av
@@ -108,7 +109,7 @@ def _upright(
     # Shrinking most of the way while the colours are converted spares converting every pixel.
     rough = np.minimum(whole, np.multiply(size, 2)).tolist()
     height, width = rough[::-1] if is_sideways else rough
-    pixels = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
+    pixels = rgb_pixels(frame, width, height, reformatter)
     if is_sideways:
         pixels = pixels.swapaxes(0, 1)
     down, right = (y_from_x, x_from_y) if is_sideways else (y_from_y, x_from_x)

@@ -74,6 +74,12 @@ def test_a_listing_stands_for_its_sources_without_a_second_look(found):
     assert [frame.number for frame in list_frames(listing)] == [0, 1, 2, 3]
 
 
+def test_a_mapped_folder_is_known_under_another_name(found, tmp_path):
+    build_map("all.mroi", tmp_path, "seqslam")
+    lines = found("walk", read_exif=False, queried_map=tmp_path / "all.mroi")[1]
+    assert lines[-1].startswith("In the map: 4 of")
+
+
 def test_queries_that_are_in_the_map_are_counted_and_python_stays_quiet(found, tmp_path):
     build_map("walk.mroi", "walk", "seqslam")
     shutil.copy("walk/0.png", "walk/1.png")

@@ -75,6 +75,16 @@ def test_a_photos_own_gps_limits_the_search(piped, town, street, tmp_path, sourc
     assert "near.jpg,1,day/9.jpg," in piped(["near.jpg"], "query", town, source, "--within=5")[1]
 
 
+def test_a_position_that_does_not_suit_costs_only_its_own_line(piped, town, street, tmp_path):
+    named = "@0648800.00@5318200.00@32@U@.jpg"  # 380 m west of the map.
+    for name in (named, "@0648800.00@5318200.00@32@S@.jpg"):
+        shutil.copy(street / "day" / "3.jpg", tmp_path / name)
+    lines = ['{"path": "day/3.jpg", "x": 1, "y": 2}', name, named, "day/3.jpg"]
+    status, output, messages = piped(lines, "query", town, "-", "--within=5", "--format=jsonl")
+    assert [x["place"] for x in objects(output)] == [None, None, None, "day/3.jpg"]
+    assert (status, sum("left out" in line for line in messages)) == (1, 2)
+
+
 def test_a_live_sequence_answers_as_a_recorded_one(town, street):
     def frames():
         for number in range(8):
@@ -119,9 +129,24 @@ def test_json_lines_have_the_columns_of_the_csv(piped, town, tmp_path):
     assert empty == dict.fromkeys(row) | {"query": "gone.jpg", "rank": 1, "accepted": False}
 
 
-def test_loops_answers_every_path_even_if_one_file_holds_all_frames(piped, monkeypatch):
+@pytest.fixture
+def quick_loops(monkeypatch):
     quick = load_extractor(kills.RECIPE)
     monkeypatch.setattr("mroi_jax.cli.arguments.load_extractor", lambda *_, **__: quick)
+
+
+def test_loops_writes_the_earlier_frames_position_and_outlives_faults(piped, quick_loops):
+    lines = [{"path": f"day/{n}.jpg", "name": "a", "x": n, "y": 0} for n in (1, 5, 9, 1)]
+    lines[1:1] = [{"path": "day/7.jpg", "name": "a#2"}]
+    lines[1:1] = [{"path": "day/2.jpg", "latitude": 48, "longitude": 11}]
+    words = ["loops", "-", "--exclude_recent=2", "--format=jsonl"]
+    status, output, _ = piped(map(json.dumps, lines), *words)
+    *_, last = rows = objects(output)
+    assert (status, len({x["query"] for x in rows})) == (1, 6)
+    assert (last["place"], last["x"], last["y"]) == ("a", 1, 0)
+
+
+def test_loops_answers_every_path_even_if_one_file_holds_all_frames(piped, quick_loops):
     paths = ["day/0.jpg", "day/5.jpg", "gone.jpg", "day/9.jpg", "day/0.jpg"]
     _, output, _ = piped(paths, "loops", "-", "--exclude_recent=2", "--format=jsonl")
     assert [(x["query"], x["place"]) for x in objects(output)] == [
@@ -163,7 +188,8 @@ def test_a_stream_that_never_opens_keeps_the_earlier_results(mroi, town, tmp_pat
         ("query MAP URL --within 50", "gives none"),
         ("query MAP URL day", "give it alone"),
         ("query MAP URL --timeout 0", "above 0"),
-        ("query URL day", "http:/127.0.0.1:"),
+        ("query URL MAP", "name the map first"),
+        ("query - MAP", "name the map first"),
         ("build a.mroi URL", "only query and loops"),
         ("info MAP URL", "unrecognized arguments: http://127.0.0.1:"),
         ("query absent.mroi day --output a.json", "end its name with .csv or .jsonl or .geojson"),
@@ -173,7 +199,7 @@ def test_a_stream_that_never_opens_keeps_the_earlier_results(mroi, town, tmp_pat
 )
 def test_a_refusal_names_its_cause_and_no_password(piped, town, command, message):
     with sender(mjpeg([])) as host:
-        known = {"MAP": town, "URL": f"http://me:secret@{host}"}
+        known = {"MAP": town, "URL": f"http://me:secret@{host}/secret?key=secret"}
         status, output, (line,) = piped([], *(known.get(x, x) for x in command.split()))
     assert (bool(status), output) == (True, "")
     assert message in line

@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 import mroi_jax as mroi
 from mroi_jax.frames.coordinates import to_geographic
@@ -12,7 +13,6 @@ from mroi_jax.mapfile.store import Store
 from mroi_jax.search.areas import Area, Points
 from mroi_jax.search.index import Index
 from tests.random_places import random_places
-from tests.sources.test_placing import photo
 
 SPACING = 10.0
 
@@ -91,8 +91,24 @@ def test_what_cannot_be_limited_is_refused(street, call, message):
         call(street)
 
 
+@pytest.mark.parametrize("recipe", ["codes", "floats", "seqslam"])
+def test_areas_hold_from_an_empty_map_on_and_through_removals(recipe):
+    def near(number):
+        return names(places.localize(picture(number), 50, within=SPACING, position=along(number)))
+
+    with mroi.PlaceMap.temporary(tiny_extractor(recipe)) as places:
+        assert near(1) == []
+        places.add(walk(range(8)))
+        assert near(1) == [0, 1, 2]
+        places.remove("walk/1")  # The last place takes its id.
+        assert (near(1), near(7)) == ([0, 2], [6, 7])
+        places.remove("walk")
+        assert near(1) == []
+
+
 def test_a_photo_brings_its_own_position(tmp_path):
-    photo(tmp_path / "query.jpg", gps=("N", (48.0, 0.0, 0.0), "E", (11.0, 0.0, 0.0)))
+    (exif := Image.Exif())[ExifTags.IFD.GPSInfo] = {1: "N", 2: (48, 0, 0), 3: "E", 4: (11, 0, 0)}
+    Image.fromarray(picture(1)).save(tmp_path / "query.jpg", exif=exif)
     with mroi.PlaceMap.temporary(tiny_extractor("codes")) as places:
         places.add_image(picture(0), "nowhere")
         with pytest.raises(mroi.MroiError, match="needs a map with positions"):

@@ -58,6 +58,13 @@ def test_a_file_needs_no_folder_or_metadata(tmp_path, kind, name):
     assert_is_the_drive(listed(folder), f"drive/{name}")
 
 
+@pytest.mark.parametrize("kind", ["sqlite", "mcap"])
+def test_a_path_may_hold_the_signs_of_a_url(tmp_path, kind):
+    (parent := tmp_path / "run #2? 100%41").mkdir()
+    folder = write_drive(tmp_path, kind).rename(parent / "drive")
+    assert_is_the_drive(listed(folder), "drive.bag")
+
+
 def test_a_bag_needs_no_definitions_of_its_messages(tmp_path):
     folder = write_drive(tmp_path, "sqlite")
     with contextlib.closing(sqlite3.connect(folder / "drive.db3")) as database:

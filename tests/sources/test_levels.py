@@ -1,5 +1,6 @@
 """Raw thermal frames are stretched, and other images of 16 bits are not."""
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +8,7 @@ from PIL import Image
 import mroi_jax as mroi
 from mroi_jax.frames.images import read_picture
 from mroi_jax.frames.levels import to_bytes
+from mroi_jax.sources.listing import list_frames
 from tests.sources.bags import SIZE, scene
 
 SHADES = np.asarray(Image.fromarray(scene(1)[..., 0]).resize((160, 120)), float)
@@ -24,6 +26,21 @@ def test_a_narrow_band_is_stretched_whatever_a_few_pixels_say(levels):
     stretched = to_bytes(deep)
     assert np.percentile(stretched, [0.5, 99.5]) == pytest.approx([0, 255], abs=1)
     assert np.corrcoef(stretched.ravel(), SHADES.ravel())[0, 1] > 0.99
+
+
+def test_something_hot_in_view_does_not_flatten_the_rest():
+    deep = between(28_790, 30_811)
+    deep[:30, :30] = 60_000
+    assert np.ptp(to_bytes(deep)[30:]) > 240
+
+
+def test_a_video_and_a_stream_are_stretched_too(tmp_path):
+    with av.open(path := tmp_path / "a.mkv", "w") as video:
+        stream = video.add_stream("ffv1", rate=9, width=160, height=120, pix_fmt="gray16le")
+        video.mux(stream.encode(av.VideoFrame.from_ndarray(between(7_900, 8_400), "gray16le")))
+        video.mux(stream.encode())
+    for (frame,) in (list_frames(path), mroi.Camera(path.as_uri())):
+        assert np.ptp(frame.reader.read(SIZE).pixels_rgb) > 240
 
 
 def test_a_pgm_that_states_its_fourteen_bits(tmp_path):

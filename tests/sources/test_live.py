@@ -186,6 +186,18 @@ def test_a_line_may_give_a_name_and_a_position(fields, position):
     assert (frame.name, frame.position, type(frame.position)) == ("7", position, type(position))
 
 
+@pytest.mark.parametrize("name", ["7", "1700000000123456789", "0.50"])
+def test_a_name_may_be_a_number(name):
+    assert [x.name for x in lines(b'{"path": "a.jpg", "name": %s}' % name.encode())] == [name]
+
+
+def test_a_folder_may_be_named_like_a_camera(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert address_of("camera:left")
+    Path("camera:left").mkdir()
+    assert not address_of("camera:left")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
