@@ -1,5 +1,6 @@
 """Places the frames of a moving camera, each with the help of its neighbours."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -118,7 +119,9 @@ def _by_the_method(
         # The best place of an area may have any rank in the whole map.
         wanted = capacity_for(len(route)) if ranks_all else min(top_k, max(len(route), 1))
         length = shortlist_length(index.recipe.method, wanted)
-        frame_scores = map(index.all_scores, (x for x, _ in ahead), itertools.repeat(len(route)))
+        # An area replaces the choice of scene classes.
+        asked = (dataclasses.replace(x, scenes=None) if area else x for x, area in ahead)
+        frame_scores = map(index.all_scores, asked, itertools.repeat(len(route)))
         for ranked in ranked_sequence(index.recipe, route, frame_scores, length):
             near = index.places_in(next(behind)[1])
             (matches,) = index.matches(only_among(ranked, near), top_k, false_accepts)

@@ -62,6 +62,18 @@ def test_any_recipe_finds_its_places_with_fewer_comparisons(
     assert tuple(json.loads(capsys.readouterr().out)["scenes"]) == CLASSES
 
 
+def test_an_area_replaces_the_classes_for_a_method_with_sequences(scenes):
+    extractor = mroi.load_extractor("seqslam", scene_classifier=scenes / "classifier")
+    photos = sorted((scenes / "held").glob("*/*"))
+    frames = [mroi.Frame(f"a/{n}", x, None, mroi.Local(n, 0)) for n, x in enumerate(photos)]
+    with mroi.PlaceMap.temporary(extractor) as places:
+        places.add(frames)
+        places.localize(photos[0], within=99, position=mroi.Local(0, 0))
+        assert places.comparisons == 12
+        places.localize(photos[0])
+        assert places.comparisons < 2 * 12
+
+
 @pytest.mark.parametrize("scene_search", ["likely", "top"])
 def test_a_query_searches_exactly_its_classes(scenes, alexnet, scene_search, tmp_path):
     extractor = mroi.load_extractor(
