@@ -32,6 +32,7 @@ class Frame:
             one with an @utm@ name. Frames from a caller are numbered as they come.
         seconds: The time into its video, or its stamp in a KITTI or TUM sequence.
         folder: The folder or the video that holds it, as an absolute path.
+        may_be_utc: Whether its video claims UTC for the time that is given here in another zone.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Frame:
     number: int | None = None
     seconds: float | None = None
     folder: Path | None = None
+    may_be_utc: bool = False
 
     @property
     def path(self) -> Path | None:

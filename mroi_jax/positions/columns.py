@@ -31,13 +31,13 @@ _SPELLINGS = {
     "latitude_seconds": _spelt(_LATITUDE, "sec seconds"),
     "longitude_minutes": _spelt(_LONGITUDE, "min minutes"),
     "longitude_seconds": _spelt(_LONGITUDE, "sec seconds"),
-    "north_south": ["n/s", "hemisphere", *_spelt(_LATITUDE, _SIDE)],
+    "north_south": ["n/s", "hemisphere", "hemispheres", *_spelt(_LATITUDE, _SIDE)],
     "east_west": ["e/w", *_spelt(_LONGITUDE, _SIDE)],
     "easting": ["utm east", "utm easting", "utm x", "x easting"],
     "northing": ["utm north", "utm northing", "utm y", "y northing"],
     "zone": ["utm zone", "zone number", "utm zone number"],
     "band": ["zone letter", "utm zone letter"],
-    "unit": ["units"],
+    "unit": ["units", *_spelt("coord coordinate length position xy xyz", "unit units")],
     **{x: [f"t{x}", f"pos {x}", f"position {x}", f"p_RS_R_{x}"] for x in "xyz"},
     **{f"q{x}": [f"q_RS_{x}"] for x in "xyzw"},
     "heading": ["compass angle", "ca", "gps img direction", "camera heading"],
@@ -48,7 +48,7 @@ _KNOWN = by_spelling(_SPELLINGS)
 _CHOICES = (*_SPELLINGS, "yaw")
 _FIRST_AXES = ("latitude", "easting", "x")
 _EXTRAS = ("heading", "heading_ref", "unit", "qx", "qy", "qz")
-_KINDS = {
+UNIT_KINDS = {
     **dict.fromkeys(("x", "y", "easting", "northing"), ("length", "angle")),
     **dict.fromkeys(("latitude", "longitude", "heading", "yaw"), ("angle",)),
     "z": ("length",),
@@ -66,9 +66,10 @@ _BRACKETS = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]")
 _SUFFIX = re.compile(r"(.+?)(?:[\s_/,-]+(?:in[\s_])?|(?<=[a-z])(?=[A-Z]|°))([^\W_]+|°\w?)")
 # What else people put in the brackets of a header.
 _REMARK = re.compile(
-    r"\b(dec(imal)?|wgs ?84|epsg:? ?\d+|utm|zone ?\d+[a-z]?|gps|(utc|gmt)([+-][\d:]+)?|unix|posix"
-    r"|epoch|since|1970|local|relative|elapsed|map|world|enu|true|clockwise|in(?= \w)"
-    r"|north|east|south|west|up|n/s|e/w|n|e|w)\b|[+,;]"
+    r"\b(dec(imal)?|signed|d+\.d+|epsg:? ?\d+|utm|zone ?\d+[a-z]?|gps|(utc|gmt)([+-][\d:]+)?"
+    r"|(wgs|grs|etrs|itrf|nad|gda|mga|nzgd|jgd|osgb|sirgas)([ -]?\d+)?|unix|posix|epoch|since|1970"
+    r"|local|relative|elapsed|map|world|odom|frame|enu|true|clockwise|in(?= \w)"
+    r"|north|east|south|west|up|forward|left|right|n/s|e/w|n|e|w)\b|[+,;]|\.(?!\d)"
 )
 _LONGEST_HEADING = 100
 
@@ -91,16 +92,18 @@ class PositionTable(Table):
 
     def has(self, column: str) -> bool:
         """Whether the column is there, and is not empty."""
-        return column in self.columns and any(self.texts(column))
+        return column in self.columns and any(row.cells[self.columns[column]] for row in self.rows)
 
     def unit(self, column: str) -> Unit | None:
         """The column's unit, or None if none is stated. One that is not known is an error."""
-        kinds = _KINDS[column]
-        for key in (column, kinds[0]):
+        kinds = UNIT_KINDS[column]
+        # An angle's unit is meant for x and y only in a table that has no other angle.
+        has_angles = not self.columns.keys().isdisjoint(("heading", "yaw"))
+        for key in (column, *(kinds[:1] if has_angles else kinds)):
             if key in self.units:
                 return self.units[key]
-        remarks_removed = _REMARK.sub(" ", self.notes.get(column, ""))
-        words = remarks_removed.replace("°", " ° ").replace("_", " ").split()
+        remarks_removed = _REMARK.sub(" ", self.notes.get(column, "").replace("_", " "))
+        words = list(dict.fromkeys(remarks_removed.replace("°", " ° ").split()))
         if column == "latitude" and words[-1:] == ["s"]:  # South, not seconds.
             words.pop()
         if not words:
@@ -157,7 +160,8 @@ def read_position_table(path: Path, options: SourceOptions) -> PositionTable:
         for index, name in enumerate(names)
     ]
     # Positions can do without these, so two that compete are both passed over.
-    names = [None if name in _EXTRAS and names.count(name) > 1 else name for name in names]
+    extras = (*_EXTRAS, "time", "date") if "name" in (*names, *chosen) else _EXTRAS
+    names = [None if name in extras and names.count(name) > 1 else name for name in names]
     columns = named_columns(table, names, "choose one with --columns") | chosen
     notes = {name: meanings[index][1] for name, index in columns.items() if index < len(meanings)}
     return PositionTable(
@@ -174,12 +178,12 @@ def _meaning(cell: str) -> tuple[str | None, str]:
     if len(cell) > _LONGEST_HEADING:
         return None, ""
     name = _KNOWN.get(plain(cell))
-    note = " ".join(map("".join, _BRACKETS.findall(cell))).casefold()
+    note = "; ".join(map("".join, _BRACKETS.findall(cell))).casefold()
     if found := _SUFFIX.fullmatch(_BRACKETS.sub("", cell).strip()):
         stem, suffix = _KNOWN.get(plain(found[1])), found[2].casefold()
         unit = parse_unit(suffix)
         is_side = stem in ("latitude", "longitude") and suffix.lstrip("°") in ("n", "s", "e", "w")
-        if is_side or (unit and unit.kind in _KINDS.get(stem or "", ())):
+        if is_side or (unit and unit.kind in UNIT_KINDS.get(stem or "", ())):
             return name or stem, f"{note} {suffix}".strip()
         if unit and not name:  # Such a column may yet be chosen with --columns.
             return None, note or suffix
@@ -257,7 +261,7 @@ def parse_units(text: str | None) -> dict[str, Unit]:
     for item in _items(text or ""):
         name, _, word = item.rpartition("=")
         column, unit = _KNOWN.get(plain(name), plain(name)), parse_unit(word)
-        if not unit or (column and unit.kind not in _KINDS.get(column, ())):
+        if not unit or (column and unit.kind not in UNIT_KINDS.get(column, ())):
             raise MroiError(
                 f"--units has {item!r}; write items such as mm, 0.05m, rad, ms or heading=rad"
             )

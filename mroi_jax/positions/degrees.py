@@ -14,6 +14,7 @@ _SIGNS = {
 }
 _SIDE = r"north|south|east|west|[nsew]"
 _PART = r"\d{1,3}(?:[.,]\d+)?"
+_DECIMAL = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _MINUTE_MARK = "['\N{PRIME}\N{RIGHT SINGLE QUOTATION MARK}]"
 _SECOND_MARK = f'["\N{DOUBLE PRIME}\N{RIGHT DOUBLE QUOTATION MARK}]|{_MINUTE_MARK}{{2}}'
 _ANGLE = re.compile(
@@ -116,10 +117,13 @@ def _with_minutes(
 def _side_column(table: PositionTable, axis: str) -> int | None:
     """The column of hemispheres: by its header, or by its cells if both axes have one."""
     column = _SIDE_COLUMNS[axis]
-    if column in table.columns or column in table.chosen:
+    if column in table.chosen:
         return table.columns.get(column)
+    # With figures, "lat_ref" is the latitude of some reference.
+    if column in table.columns and not any(map(_DECIMAL.fullmatch, table.texts(column))):
+        return table.columns[column]
     fits = {name: _columns_of_sides(table, name) for name in _SIGNS}
-    if all(len(fits[name]) + table.has(other) == 1 for name, other in _SIDE_COLUMNS.items()):
+    if fits[axis] and all(len(fits[x]) + table.has(y) == 1 for x, y in _SIDE_COLUMNS.items()):
         return fits[axis][0]
     for index in fits[axis]:
         if any(_SIGNS[axis].get(cell.casefold()) == -1 for cell in table.texts(index)):
@@ -132,9 +136,9 @@ def _side_column(table: PositionTable, axis: str) -> int | None:
 
 
 def _columns_of_sides(table: PositionTable, axis: str) -> list[int]:
-    return [
-        index
-        for index in table.spare_columns()
-        if all(x.cells[index].casefold() in _SIGNS[axis] or not x.cells[index] for x in table.rows)
-        and any(table.texts(index))
-    ]
+    def holds_sides(index: int) -> bool:
+        cells = (row.cells[index] for row in table.rows)
+        fits = (cell.casefold() in _SIGNS[axis] for cell in cells if not is_nothing(cell))
+        return next(fits, False) and all(fits)
+
+    return list(filter(holds_sides, table.spare_columns()))

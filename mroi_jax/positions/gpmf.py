@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Geographic, checked
+from mroi_jax.frames.times import DAY
 
 PAYLOAD_START = b"DEVC"
 MAX_PAYLOAD_BYTES = 2**20  # A camera writes about 10 kB.
@@ -19,7 +20,6 @@ _HEADER = struct.Struct(">4scBH")  # Key, type, bytes in a sample, number of sam
 _GPS5 = struct.Struct(">2i12x")  # Latitude and longitude, then height and two speeds.
 _GPS9 = struct.Struct(">2i12x2i2H")  # The same, then day, time of day, dilution and lock.
 _GPS9_EPOCH = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC).timestamp()
-_SECONDS_A_DAY = 86_400
 _LOCKS = (2, 3)  # In two or three dimensions. Without one, a receiver repeats an old position.
 _WORST_DILUTION = 10  # Of precision. Cameras claim a lock with values up to 99.99.
 
@@ -89,7 +89,7 @@ def _gps9(stream: dict[bytes, bytes]) -> Iterator[GpsSample]:
     rows, scales = list(_GPS9.iter_unpack(stream[b"GPS9"])), _scales(stream, 9)
     for index, (north, east, day, time_of_day, dilution, lock) in enumerate(rows):
         if _is_locked(lock / scales[8], dilution / scales[7]):
-            time = _GPS9_EPOCH + _SECONDS_A_DAY * day / scales[5] + time_of_day / scales[6]
+            time = _GPS9_EPOCH + DAY * day / scales[5] + time_of_day / scales[6]
             yield GpsSample(index / len(rows), _position(north / scales[0], east / scales[1]), time)
 
 

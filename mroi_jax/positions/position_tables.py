@@ -1,9 +1,7 @@
 """Gives frames their positions from a table: by name, by frame number, by time or line by line."""
 
 import dataclasses
-import datetime
 import itertools
-import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
@@ -11,24 +9,24 @@ from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import Frame, require_one_route
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.frames.times import in_zone, parse_time, parse_zone, stamp_seconds, unix_seconds
 from mroi_jax.positions.clocks import with_listed_stamps
 from mroi_jax.positions.colmap import is_colmap_model, read_colmap_model
 from mroi_jax.positions.columns import PositionTable, parse_units, read_position_table
 from mroi_jax.positions.crs import flagged_crs
 from mroi_jax.positions.headings import read_headings
 from mroi_jax.positions.oxts import read_oxts
-from mroi_jax.positions.row_names import frame_keys, row_keys, with_naming_column
+from mroi_jax.positions.row_names import frame_keys, row_keys, with_naming_column, with_sure_names
 from mroi_jax.positions.table_coordinates import read_positions
+from mroi_jax.positions.table_times import (
+    check_not_finer_than_seconds,
+    check_spreadsheet_times,
+    read_seconds,
+)
+from mroi_jax.positions.table_units import with_units_of_cells
 from mroi_jax.positions.tracks import Fix, Track, place_on_track
 
 _VIDEO_SLACK = 0.1
 _POSE_REACH = 0.02  # Seconds. TUM's own tools pair an image with the nearest pose within this.
-
-_SPREADSHEET_DAYS = (32_874, 73_051)  # The years 1990 to 2100.
-_LARGEST_STAMP = 1e20  # Nanoseconds from 1970 to the year 5000.
-_ROUNDED_SECONDS = 20  # Divides both a minute and the last digit of 1.71629E+09.
-_NAMED_ZONE = re.compile(r"(?:utc|gmt)(?: ?([+-])([01]?[0-9])(?::?([0-5][0-9]))?)?")
 
 _Positions = list[Position | None]
 _RowIndices = Sequence[int | None]  # For each frame, the index of its row, if it has one.
@@ -39,6 +37,8 @@ def place_by_table(path: Path, frames: Sequence[Frame], options: SourceOptions) 
     table = _read(path, frames, options)
     positions = read_positions(table, frames if options.read_exif else [])
     headings = read_headings(table, positions)
+    if not options.clock_offset:
+        table = with_sure_names(table, frames)
     is_timed = table.has("time") or table.has("date")
     if not _is_keyed(table) and not (is_timed and _have_times(frames)):
         table = with_naming_column(table, frames)
@@ -73,7 +73,7 @@ def _read(path: Path, frames: Sequence[Frame], options: SourceOptions) -> Positi
     if is_colmap_model(path):
         units, crs = parse_units(options.units), flagged_crs(options.crs)
         return dataclasses.replace(read_colmap_model(path), units=units, crs=crs)
-    return read_position_table(path, options)
+    return with_units_of_cells(read_position_table(path, options))
 
 
 def _is_keyed(table: PositionTable) -> bool:
@@ -102,7 +102,9 @@ def _by_time(
         len(table.rows) == len(frames) and table.is_suffixed("time") and not options.clock_offset
     )
     try:
-        placed = place_on_track(_track(table, positions, headings, options), frames, options)
+        placed = place_on_track(
+            _track(table, positions, headings, frames, options), frames, options
+        )
     except MroiError:
         if may_go_by_line:
             return None
@@ -126,7 +128,8 @@ def _by_key(
     if found.keys().isdisjoint(wanted):
         raise MroiError(
             f"the positions in {table.path} are for other frames: it has the {column} "
-            f"{table.texts(column)[0]!r}, and the source {wanted[0]}; give the source's own"
+            f"{table.texts(column)[0]!r}, and the source {wanted[0]}; give the source's own, "
+            f"or choose another column with --columns {column}=COLUMN"
         )
     return [found.get(key) for key in wanted]
 
@@ -155,27 +158,12 @@ def _track(
     table: PositionTable,
     positions: _Positions,
     headings: list[float | None],
+    frames: Sequence[Frame],
     options: SourceOptions,
 ) -> Track:
-    texts = table.joined("date", "time")
-    has_zone = True
-    if any(":" in text or "T" in text for text in texts):
-        zone = _stated_zone(table) or parse_zone(options.time_zone)
-        times = [
-            in_zone(parse_time(text, table.where(row)), zone) if text else None
-            for row, text in zip(table.rows, texts, strict=True)
-        ]
-        zoned = [time.tzinfo is not None for time in times if time]
-        if any(zoned) != (has_zone := all(zoned)):
-            raise MroiError(f"only some times in {table.path} have a zone; add --time_zone")
-        seconds = [unix_seconds(time) if time else None for time in times]
-    else:
-        stamps = table.numbers("time" if "time" in table.columns else "date")
-        size = unit.size if (unit := table.unit("time")) else 1
-        if any(abs(stamp) > _LARGEST_STAMP for stamp in stamps if stamp):
-            raise MroiError(f"a time in {table.path} is out of range; correct it")
-        seconds = [None if stamp is None else stamp_seconds(stamp * size) for stamp in stamps]
-    _check_spreadsheet_times(table, seconds, positions)
+    seconds, has_zone = read_seconds(table, options.time_zone)
+    check_spreadsheet_times(table, seconds, positions)
+    check_not_finer_than_seconds(table, seconds, frames)
     segments: list[list[Fix]] = [[]]
     for moment, position, heading in zip(seconds, positions, headings, strict=True):
         if moment is not None and position:
@@ -188,29 +176,3 @@ def _track(
     if table.path.is_dir():  # KITTI's first image is a few milliseconds from its first packet.
         return Track(table.path, segments, reach=_POSE_REACH, has_zone=has_zone)
     return Track(table.path, segments, has_zone=has_zone)
-
-
-def _stated_zone(table: PositionTable) -> datetime.tzinfo | None:
-    """The zone in a header such as "time_utc" or "Time (UTC+2)"."""
-    indices = [table.columns[column] for column in ("time", "date") if column in table.columns]
-    if not (found := _NAMED_ZONE.search(" ".join(map(table.heading, indices)).casefold())):
-        return None
-    sign, hours, minutes = found.groups("0")
-    offset = datetime.timedelta(hours=int(hours), minutes=int(minutes))
-    return datetime.timezone(-offset if sign == "-" else offset)
-
-
-def _check_spreadsheet_times(
-    table: PositionTable, seconds: Sequence[float | None], positions: _Positions
-) -> None:
-    """A spreadsheet saves a time as it shows it: as a number of days, or without its seconds."""
-    known = [moment for moment in seconds if moment is not None]
-    cure = "format the column as yyyy-mm-dd hh:mm:ss, and save it again"
-    first_day, last_day = _SPREADSHEET_DAYS
-    if known and first_day < min(known) <= max(known) < min(min(known) + 1, last_day):
-        raise MroiError(f"the times in {table.path} seem to count days, not seconds; {cure}")
-    if all(moment % _ROUNDED_SECONDS == 0 for moment in known):
-        at: dict[float, Position] = {}
-        for row, moment, position in zip(table.rows, seconds, positions, strict=True):
-            if moment is not None and position and at.setdefault(moment, position) != position:
-                raise table.error(row, f"a time repeats, as if its seconds were lost; {cure}")

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
@@ -15,8 +14,7 @@ from mroi_jax.positions.tables import plain
 _NAME_HEADING = re.compile(
     r".*(name|key|label|uuid)|(image|img|photo|picture|pic|file|camera|pano)?(id)?"
 )
-_WHOLE = re.compile(r"[0-9]{1,20}")
-_STAMP = re.compile(r"[0-9]{9,10}\.[0-9]+")
+_WHOLE = re.compile(r"[0-9]{1,20}(\.0)?")  # pandas writes 7.0 in a column that has a gap.
 # Numbers, dates and times of day, with or without a short unit.
 _MEASURE = re.compile(r"[\W\d]*\d([\d\WTZe]*[^\d\s]{0,4})?")
 
@@ -31,6 +29,8 @@ def frame_keys(frames: Sequence[Frame]) -> list[str]:
 def row_keys(table: PositionTable, column: int, frames: Sequence[Frame]) -> list[str | None]:
     """The key of the frame that each cell of the column names, if any."""
     paths, cells = frame_keys(frames), table.texts(column)
+    if all(_WHOLE.fullmatch(cell) for cell in cells if cell) and _stems(frames).isdisjoint(cells):
+        cells = [cell.removesuffix(".0") for cell in cells]
     path_of = {frame.name: path for frame, path in zip(frames, paths, strict=True)}
     by_path, by_name = (NameMatcher(names, cells) for names in (paths, path_of))
     typed = list(zip(cells, map(table.where, table.rows), strict=True))
@@ -42,6 +42,30 @@ def row_keys(table: PositionTable, column: int, frames: Sequence[Frame]) -> list
         if keys[index] is None and (name := by_name.find(*cell)) and path_of[name] not in taken:
             keys[index] = path_of[name]
     return keys
+
+
+def with_sure_names(table: PositionTable, frames: Sequence[Frame]) -> PositionTable:
+    """A column of texts that names all the frames, or one in every row, pairs them best.
+
+    So it comes before times and frame numbers, and before a "name" column that names none.
+    """
+    stems = _stems(frames)
+    if not stems or table.chosen & {"name", "frame", "time"}:
+        return table
+    if table.has("name") and not stems.isdisjoint(map(_stem, table.texts("name"))):
+        return table
+    needed = min(len(table.rows), len(frames))
+    for index in table.spare_columns():
+        cells = [cell for cell in table.texts(index) if cell]
+        # Numbers may fit by chance. Stems come first, since they are far quicker than paths.
+        if (
+            len(set(cells)) == len(cells)
+            and not all(map(_WHOLE.fullmatch, cells))
+            and not stems.isdisjoint(map(_stem, cells))
+            and len(set(row_keys(table, index, frames)) - {None}) == needed
+        ):
+            return dataclasses.replace(table, columns=table.columns | {"name": index})
+    return table
 
 
 def with_naming_column(table: PositionTable, frames: Sequence[Frame]) -> PositionTable:
@@ -85,15 +109,24 @@ def _judge_texts(
     table: PositionTable, index: int, cells: list[str], frames: Sequence[Frame]
 ) -> tuple[str | None, bool]:
     """The column that these cells could be, if any, and whether they surely are."""
-    is_measure = all(len(cell) < 40 and _MEASURE.fullmatch(cell) for cell in cells)
-    has_files = any(PurePath(cell).suffix.lower() in IMAGE_SUFFIXES for cell in cells)
-    if is_measure and not has_files and not all(map(_STAMP.fullmatch, cells)):
-        return None, False
+    has_files = any(map(_is_image, cells))
+    is_measure = not has_files and all(len(x) < 40 and _MEASURE.fullmatch(x) for x in cells)
+    if is_measure and _stems(frames).isdisjoint(map(_stem, cells)):
+        return "name" if _has_name_heading(table, index) else None, False
     named = set(row_keys(table, index, frames)) - {None}
     if 2 * len(named) > min(len(cells), len(frames)):
         return "name", True
-    has_codes = not is_measure and all(re.search(r"\d", x) and " " not in x for x in cells)
-    could_name = named or has_files or has_codes or _has_name_heading(table, index)
+    if named or has_files:
+        return "name", False
+    # No cell names a frame as it stands, but the images may have been renamed. That is harmless
+    # if the numbers in both run alike, and unlikely if only the images have numbers.
+    numbers = list(map(_last_number, cells))
+    own = [_last_number(frame.path.stem if frame.path else frame.name) for frame in frames]
+    if None not in own and (numbers == own or not any(numbers)):
+        return None, False
+    are_unique = len(set(cells)) == len(cells)
+    has_codes = all(numbers) and (set(numbers) <= set(own) or not any(" " in x for x in cells))
+    could_name = are_unique and (has_codes or _has_name_heading(table, index))
     return "name" if could_name else None, False
 
 
@@ -101,11 +134,11 @@ def _judge_numbers(
     table: PositionTable, index: int, frames: Sequence[Frame]
 ) -> tuple[str | None, bool]:
     """The column that whole numbers could be, if they do not just count lines, and how surely."""
-    numbers = [int(cell) if cell else None for cell in table.texts(index)]
+    numbers = [int(cell.removesuffix(".0")) if cell else None for cell in table.texts(index)]
     if None in numbers or len(set(numbers)) < len(numbers):
         return None, False
     column, own = "frame", [frame.number for frame in frames]
-    if all(frame.path and _WHOLE.fullmatch(frame.path.stem) for frame in frames):
+    if all(frame.path and frame.path.stem.isdecimal() for frame in frames):
         column, own = "name", [int(frame.path.stem) for frame in frames if frame.path]
     if numbers[: len(own)] == own[: len(numbers)]:  # Pairing by line gives the same.
         return None, False
@@ -117,6 +150,24 @@ def _judge_numbers(
     shared = len(set(numbers) & set(own))
     could_name = 2 * shared > min(len(numbers), len(own)) or _has_name_heading(table, index)
     return column if could_name else None, False
+
+
+def _stems(frames: Sequence[Frame]) -> set[str]:
+    return {frame.path.stem.casefold() for frame in frames if frame.path}
+
+
+def _stem(cell: str) -> str:
+    name = cell.replace("\\", "/").rpartition("/")[2].casefold()
+    return name.rpartition(".")[0] if _is_image(name) else name
+
+
+def _is_image(cell: str) -> bool:
+    return cell[cell.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def _last_number(text: str) -> str | None:
+    digits = re.findall("[0-9]+", text)
+    return (digits[-1].lstrip("0") or "0") if digits else None
 
 
 def _has_name_heading(table: PositionTable, index: int) -> bool:

@@ -18,6 +18,7 @@ _STEPS_AROUND = 5  # On each side. A logger may change its rate on the way.
 _FASTEST = 100.0  # Metres a second. A log that is faster throughout is believed.
 _MOST_STRAYS = 5  # In a row. More fixes than that between two jumps are a stretch of their own.
 _CLEARLY_NEARER = 1.5
+_DETOUR = 2  # Times the direct way.
 
 _Times = Float64[np.ndarray, " fixes"]
 _Points = Float64[np.ndarray, "fixes 3"]
@@ -51,12 +52,23 @@ def _rightly_dated(times: _Times, points: _Points) -> _Indices:
 
     So a table whose rows are merely out of order loses nothing.
     """
-    order = np.argsort(times, kind="stable")
+    order, pauses = np.argsort(times, kind="stable"), np.diff(times)
+    # Rows that were sorted by some other column say nothing by their order.
+    if min((pauses < 0).sum(), (pauses > 0).sum()) > max(2, len(pauses) / 3):
+        return order
     is_misdated = _to_neighbour(points[order]) > _CLEARLY_NEARER * _to_neighbour(points)[order]
     # An end has one neighbour, which may be the misdated one.
     is_misdated[0] &= order[0] != 0
     is_misdated[-1] &= order[-1] != len(order) - 1
-    return order if is_misdated.all() else order[~is_misdated]
+    return _without_detours(order if is_misdated.all() else order[~is_misdated], points)
+
+
+def _without_detours(order: _Indices, points: _Points) -> _Indices:
+    """Drops a fix that is logged out of turn, and lies far off the way between its neighbours."""
+    steps, goes_back = _steps(points[order]), np.diff(order) < 0
+    shortcuts = np.linalg.norm(points[order[2:]] - points[order[:-2]], axis=1)
+    is_detour = (goes_back[:-1] != goes_back[1:]) & (steps[:-1] + steps[1:] > _DETOUR * shortcuts)
+    return np.delete(order, np.flatnonzero(is_detour) + 1)
 
 
 def _to_neighbour(points: _Points) -> Float64[np.ndarray, " fixes"]:

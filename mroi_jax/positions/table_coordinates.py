@@ -1,5 +1,6 @@
 """Reads the position in each row of a table, in the coordinate system that the table uses."""
 
+import contextlib
 import math
 import re
 from collections.abc import Sequence
@@ -13,7 +14,9 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import read_tags
 from mroi_jax.positions.columns import PositionTable
 from mroi_jax.positions.degrees import read_degrees
-from mroi_jax.positions.units import Unit, parse_unit
+from mroi_jax.positions.table_times import read_seconds
+from mroi_jax.positions.table_units import usual_unit
+from mroi_jax.positions.units import Unit
 from mroi_jax.positions.zones import read_zones
 
 _Numbers = list[float | None]
@@ -29,13 +32,15 @@ _FINE_UNIT = 0.02  # Metres. Millimetres and centimetres are usually whole.
 _NEAREST_LAND = 4.5  # Degrees from latitude 0, longitude 0.
 _WIDEST_SURVEY = 0.5  # Degrees, which is 55 km. In metres it is too small to be a route.
 _LONGEST_STEP = 0.003  # Degrees between rows, which is 330 m.
+_ROOM_SIZE, _ROOM_STEP = 25, 0.05  # Metres. In degrees, such a step would be over 5 km.
+_FASTEST = 0.02  # Degrees a second, which is 2 km. In metres it is a crawl.
 _EXIF_REACH = 0.002  # Degrees.
 
 
 def read_positions(table: PositionTable, frames: Sequence[Frame]) -> list[Position | None]:
     """One for each row, or None for a row without a fix. The frames' EXIF may settle a doubt."""
     kind, east, north = _axes(table)
-    unit = _usual_unit(table, east, north)
+    unit = usual_unit(table, east, north)
     if table.crs and kind is not Geographic:
         kind = SYSTEMS[table.crs.system]
     has_poses = "qw" in table.columns or "r00" in table.columns
@@ -88,21 +93,6 @@ def _axes(table: PositionTable) -> tuple[type[Position], str, str]:
     return kind, *_AXES[kind]
 
 
-def _usual_unit(table: PositionTable, east: str, north: str) -> Unit | None:
-    """The unit of the axes that state none: that of the other axis, or of a column of units."""
-    if stated := table.unit(east) or table.unit(north):
-        if len({(table.unit(column) or stated).kind for column in (east, north)}) > 1:
-            raise MroiError(f"{table.path} mixes lengths and angles; give one unit with --units")
-        return stated
-    if east == "longitude":
-        return None
-    words = set(table.joined("unit")) - {""}
-    units = {unit for unit in map(parse_unit, words) if unit and unit.kind == "length"}
-    if len(units) > 1:
-        raise MroiError(f"the rows of {table.path} are in several units; convert them to one")
-    return units.pop() if units else None
-
-
 def _metres(table: PositionTable, column: str, usual: Unit | None) -> _Numbers:
     unit = table.unit(column) or usual
     numbers = table.numbers(column)
@@ -145,7 +135,7 @@ def _axes_if_degrees(
         for axes, ordered in (((east, north), points[:, ::-1]), ((north, east), points)):
             if any(np.abs(ordered - fix).max(axis=1).min() < _EXIF_REACH for fix in fixes):
                 return axes
-    if _look_like_degrees(points):
+    if _look_like_degrees(points) and not _is_too_fast_for_degrees(table, east, north):
         first, second = (table.label(table.columns[column]) for column in (east, north))
         # The list without a header is COLMAP's, which has the latitude first.
         is_latitude_first = largest[1] > 90 or (not table.header.cells and largest[0] <= 90)
@@ -165,9 +155,25 @@ def _look_like_degrees(points: _Points) -> bool:
     steps = np.hypot(*np.diff(fixes, axis=0).T)
     if not steps.any():
         return _is_finer_than(fixes, decimals=3) and len(fixes) == len(points)
-    extent = np.ptp(fixes, axis=0).max()
-    is_small = extent < _WIDEST_SURVEY and len(fixes) == len(points)
-    return bool(is_small or (np.median(steps[steps > 0]) < _LONGEST_STEP and extent < distance / 4))
+    step, extent = np.median(steps[steps > 0]), np.ptp(fixes, axis=0).max()
+    if distance < _ROOM_SIZE and step >= _ROOM_STEP and not _is_finer_than(fixes, decimals=2):
+        return False
+    is_fine = all(_is_finer_than(axis, decimals=3) for axis in fixes.T)
+    is_small = extent < _WIDEST_SURVEY or (is_fine and extent < distance / 10)
+    is_dense = step < _LONGEST_STEP and extent < distance / 4
+    return bool(is_dense or (is_small and len(fixes) == len(points)))
+
+
+def _is_too_fast_for_degrees(table: PositionTable, east: str, north: str) -> bool:
+    with contextlib.suppress(MroiError):  # Rows that pair by name need no readable times.
+        if table.has("time"):
+            rows = np.array(
+                [read_seconds(table, None)[0], *map(table.numbers, (east, north))], float
+            )
+            pauses, *steps = np.diff(rows[:, np.isfinite(rows).all(axis=0)])
+            speeds = np.hypot(*steps)[pauses > 0] / pauses[pauses > 0]
+            return bool(speeds.any() and np.median(speeds[speeds > 0]) > _FASTEST)
+    return False
 
 
 def _check_not_radians(table: PositionTable, points: _Points) -> None:

@@ -49,6 +49,7 @@ class Table:
         columns: The index of each column that the header names; empty without a header.
         header: The header's cells as they are written, or none.
         title: The rows above the header, or above the figures of a table that has no header.
+        preamble: The text of the title, and of the comments above the data.
     """
 
     path: Path
@@ -57,6 +58,7 @@ class Table:
     delimiter: str
     header: Row
     title: list[Row]
+    preamble: str = ""
 
     @property
     def width(self) -> int:
@@ -177,7 +179,11 @@ def read_cells(
     is_ragged = bool(title) and delimiter == " "
     width = len(header.cells) or _filled_width(rows, is_ragged)
     _check_count(path, len(rows) * width, MAX_CELLS, "cells")
-    table = Table(path, {}, rows, delimiter, header, title)
+    above = (
+        row for row in starts[delimiter] if row.line < rows[0].line and row.line != header.line
+    )
+    preamble = "\n".join(" ".join(row.cells) for row in above)
+    table = Table(path, {}, rows, delimiter, header, title, preamble)
     _square(table, width)
     return table
 

@@ -8,18 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float64
 
-from mroi_jax.errors import MroiError
-from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.frames.times import parse_zone, stamp_time, time_after, unix_seconds
-from mroi_jax.positions.placing import place_frames
+from mroi_jax.frames.times import DAY, parse_zone, stamp_time, time_after, unix_seconds
 from mroi_jax.sources.video_index import VideoFrame
 from mroi_jax.sources.video_stamps import Header, read_header, stamped_start
 from mroi_jax.sources.video_telemetry import Telemetry
 
 Seconds = Float64[np.ndarray, " moments"]
 
-_SECONDS_A_DAY = 86_400
 _SAME_CLOCK = 180  # Seconds. A timecode that drops no frames loses 86 in a day.
 _TIME_LAPSE_SPEED = 1.5  # Real seconds for each one played.
 _MOST_CHANGE_OF_SPEED = 50  # GoPro's TimeWarp moves between 1 and 30 times the real speed.
@@ -58,11 +54,13 @@ class Clock:
         start: When the first frame was taken, if that is known.
         elapsed: Gives the seconds after the first frame, which in a time-lapse outrun playing.
         after_start: The same for dates. It follows the small corrections of a GPS receiver too.
+        may_be_utc: Whether the stamp claimed UTC, and is read as local time all the same.
     """
 
     start: datetime.datetime | None
     elapsed: Pace
     after_start: Pace
+    may_be_utc: bool = False
 
     def times(self, played: Sequence[float]) -> list[str | None]:
         """In ISO 8601."""
@@ -93,7 +91,7 @@ def find_clock(frames: list[VideoFrame], telemetry: Telemetry, options: SourceOp
         return as_local
     if not header.may_be_local or _shows_true_utc(start, offset, header, telemetry):
         return as_stamped
-    return _local_unless_track_objects(as_local, as_stamped, frames, options)
+    return dataclasses.replace(as_local, may_be_utc=bool(offset) and not options.start_time)
 
 
 def _gps_clock(gps_times: Sequence[tuple[float, float]], elapsed: Pace) -> Clock | None:
@@ -118,7 +116,7 @@ def _sound_times(gps_times: Sequence[tuple[float, float]]) -> tuple[Seconds, Sec
     played, unix = np.array(sorted(dict(gps_times).items())).reshape(-1, 2).T
     if len(played) < 2:
         return played, unix
-    is_same_day = np.abs(unix - np.quantile(unix, 0.5, method="lower")) < _SECONDS_A_DAY
+    is_same_day = np.abs(unix - np.quantile(unix, 0.5, method="lower")) < DAY
     played, unix = played[is_same_day], unix[is_same_day]
     speeds = np.diff(unix) / np.diff(played)
     if not len(speeds) or (usual := np.median(speeds)) <= 0:
@@ -152,34 +150,4 @@ def _shows_true_utc(
         for local in local_times
         for utc in (start, header.stamp or start)
     ]
-    return any(abs(math.remainder(x, _SECONDS_A_DAY)) < _SAME_CLOCK for x in differences)
-
-
-def _local_unless_track_objects(
-    as_local: Clock, as_utc: Clock, frames: list[VideoFrame], options: SourceOptions
-) -> Clock:
-    """If the track's times have no zone, `--time_zone` may be meant for them alone."""
-
-    def is_on_track(clock: Clock, time_zone: str | None) -> bool:
-        path = frames[0].video.path
-        some = frames[:: max(len(frames) // 100, 1)]
-        times = clock.times([frame.seconds for frame in some])
-        probes = [
-            Frame(f"{path.name}#{n}", path, time, folder=path) for n, time in enumerate(times)
-        ]
-        try:
-            placed = place_frames(probes, dataclasses.replace(options, time_zone=time_zone))
-        except MroiError:
-            return False
-        return any(frame.position for frame in placed)
-
-    if options.positions is None or options.start_time or as_local.start == as_utc.start:
-        return as_local
-    if not is_on_track(as_utc, options.time_zone) or is_on_track(as_utc, None):
-        return as_local
-    if is_on_track(as_local, options.time_zone):
-        raise MroiError(
-            f"the stamp of {frames[0].video.path} fits {options.positions} both as UTC and as "
-            f"local time; give --start_time {as_utc.times([0])[0]} or {as_local.times([0])[0]}"
-        )
-    return as_utc
+    return any(abs(math.remainder(x, DAY)) < _SAME_CLOCK for x in differences)

@@ -27,7 +27,15 @@ def list_video(path: Path, name: str, options: SourceOptions) -> list[Frame]:
     clock = find_clock(indexed, telemetry, options)
     played = [frame.seconds for frame in indexed]
     frames = [
-        Frame(f"{name}#{x.number}", VideoReader(x), time, number=x.number, seconds=at, folder=path)
+        Frame(
+            f"{name}#{x.number}",
+            VideoReader(x),
+            time,
+            number=x.number,
+            seconds=at,
+            folder=path,
+            may_be_utc=clock.may_be_utc,
+        )
         for x, time, at in zip(
             indexed, clock.times(played), clock.elapsed(played).tolist(), strict=True
         )

@@ -53,6 +53,13 @@ def eastings(frames):
         ("GPSLatitude,GPSLatitudeRef,GPSLongitude,GPSLongitudeRef", "-27.51,South,-73.25,West"),
         ("lat,N/S,lon,E/W", "27.51,s,73.25,w"),
         ("lat,lon,one,other", "27.51,73.25,W,S"),
+        ("lat,lon,one,other", "27.51,73.25,W,S\nb.jpg,n/a,n/a,n/a,n/a"),
+        ("lat,lon,lat_ref,lon_ref", "-27.51,-73.25,-27.5,-73.2"),
+        ("lat,lon,time_s,time_ms", "-27.51,-73.25,1,1000"),
+        ("Lat (WGS-84),Lon (GDA94; deg.)", "-27.51,-73.25"),
+        ("lat,lon\n,degrees_south,degrees_west", "27.51,73.25"),
+        ("x,y", "-73.25°,-27.51°"),
+        ("lat,lon,unit", f"{math.radians(-27.51)},{math.radians(-73.25)},rad"),
         ("lat,lon", "27.51S,73.25 W"),
         ("lat,lon", "S 27.51°,W73.25"),
         ("lat,lon", '"27,51 S","73,25 W"'),
@@ -91,12 +98,29 @@ def test_the_sign_of_zero_degrees_is_kept(place):
         ("x / ft,y / ft,z / ft", 0.3048),
         ("x in feet,y in feet,z in feet", 0.3048),
         ("x (in),y (in),z (in)", 0.0254),
+        ("x [in] (forward),y [in.] (left),z", 0.0254),
+        ("x,y,z\n,[cm],[cm],-", 1e-2),
+        ("x,y,z\n# A ride of 12 km", 1),
         ('"x (east, m)","y (north, m)",z (up)', 1),
     ],
 )
 def test_lengths_become_metres(place, header, metres):
     frame = place(f"name,{header}\na.jpg,1500,2,3\n")[0]
     assert_at(frame, Local(1500 * metres, 2 * metres, 3 * metres))
+
+
+def test_a_unit_may_follow_every_number(place):
+    assert eastings(place("x,y\n1500 mm,0mm\n,\n2500 mm,1mm\nn/a,n/a\n")) == [1.5, 2.5, None]
+    with pytest.raises(MroiError, match="'1500 mm' is not a number"):
+        place("x,y\n1500 mm,0\n2 m,0\n3 m,0\n")
+
+
+@pytest.mark.parametrize(("step", "unit"), [(100, "ms"), (10**5, "us"), (10**8, "ns")])
+def test_times_that_far_outlast_the_frames_need_their_unit(place, step, unit):
+    text = "time,x,y\n" + "".join(f"{n * step},{n},0\n" for n in range(21))
+    with pytest.raises(MroiError, match="--units time=ms"):
+        place(text, is_timed=True)
+    assert eastings(place(text, is_timed=True, units=f"time={unit}")) == [0, 10, 20]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +147,7 @@ def test_a_log_with_a_row_a_frame_may_have_a_clock_of_its_own(place, is_timed):
 
 
 DEGREES = "name,x,y\na.jpg,11.0,48.0\nb.jpg,11.0,48.001\n"
+REGION = "name,x,y\na.jpg,11.57549,48.13743\nb.jpg,11.07752,49.45421\n"
 ZONE_S = "name,easting,northing,zone\na.jpg,5e5,4e6,33S\n"
 RADIANS = "name,lat,lon\na.jpg,0.837758041,0.191986218\n"
 ONE_SIDE = "name,lat,lon,way\na.jpg,27.5,153,S\n"
@@ -134,6 +159,11 @@ COLMAP_DEGREES = "a.jpg 48.0 11.0 100\nb.jpg 48.001 11.0 100\n"
     [
         (DEGREES, "--columns longitude=x,latitude=y", Geographic(48, 11)),
         (DEGREES, "--units m", Local(11, 48)),
+        (REGION, "--columns longitude=x,latitude=y", Geographic(48.13743, 11.57549)),
+        ("name,x,y,z (mm)\na.jpg,1500,0,300\n", "mm", Local(1.5, 0, 0.3)),
+        ("# Units: mm\nname,x,y\na.jpg,1500,0\n", "mm", Local(1.5, 0)),
+        ("In millimetres\na.jpg 1500 0 0\n", "mm", Local(1.5, 0)),
+        ("name,x,y,units\na.jpg,100,20,px\n", "0.05m", Local(5, 1)),
         (COLMAP_DEGREES, "--columns latitude=2,longitude=3", Geographic(48, 11)),
         (ZONE_S, "--crs EPSG:32633", Utm(5e5, 4e6, "33S")),
         (ZONE_S.replace("33S", "33 s"), "EPSG:32733", Utm(5e5, 4e6, "33F")),
@@ -162,11 +192,22 @@ def test_a_doubt_is_refused_with_the_flag_that_settles_it(place, text, flag, exp
         [(20.123456, 30.1), (20.4, 30.1), (20.9, 30.2)],
         [(0, 0), (10, 5), (10.2, 5)],
         [(30, 1.25)] * 3,
+        [(12.31, 4.2), (12.4, 4.25), (12.52, 4.31)],
     ],
 )
 def test_a_robots_metres_need_no_flag(place, points):
     frames = place("x,y\n" + "".join(f"{x},{y}\n" for x, y in points))
     assert [frame.position for frame in frames] == [Local(*point) for point in points]
+
+
+def test_what_is_too_fast_for_degrees_is_in_metres(place):
+    rows = "".join(f"{n / 20},{10 + n / 500},5.12345\n" for n in range(41))
+    assert eastings(place(f"time,x,y\n{rows}", is_timed=True)) == [10, 10.04, 10.08]
+
+
+def test_the_unit_of_angles_is_meant_for_x_and_y_if_there_is_no_other(place):
+    assert_at(place(DEGREES, units="deg")[0], Geographic(48, 11))
+    assert_at(place("name,x,y,heading\na.jpg,1,2,3\n", units="deg")[0], Local(1, 2))
 
 
 def test_a_long_drive_in_degrees_is_doubted_too(place):
@@ -209,14 +250,34 @@ def test_the_data_may_settle_a_zones_letter(place, header, rows, zone):
         ("n,x,y\n30,3,0\n10,1,0\n20,2,0\n", ["010.jpg", "020.jpg", "030.jpg"]),
         ("n,x,y\n2,3,0\n0,1,0\n1,2,0\n", NAMES),
         ("at,x,y\n1305031102.2,2,0\n1305031102.1,1,0\n", ["1305031102.1.png", "1305031102.2.png"]),
+        ("frame,key,x,y\n0,c,3,0\n1,a,1,0\n2,b,2,0\n", NAMES),
+        ("name,shot,x,y\nhall,c.jpg,3,0\nden,a.jpg,1,0\nyard,b.jpg,2,0\n", NAMES),
+        ("id,x,y\n30.0,3,0\n10.0,1,0\n20.0,2,0\n", ["010.jpg", "020.jpg", "030.jpg"]),
+        ("shot,x,y\n1b,2,0\n1a,1,0\n", ["1a.jpg", "1b.jpg"]),
+        ("shot,x,y\n12.00.02,2,0\n12.00.01,1,0\n", ["12.00.01.jpg", "12.00.02.jpg"]),
         # These name nothing, so the rows pair in order.
         (",x,y\n0,1,0\n1,2,0\n2,3,0\n", ["1.jpg", "2.jpg", "3.jpg"]),
+        ("label,x,y\nhall,1,0\nden,2,0\n", ["1.jpg", "2.jpg"]),
+        ("point,x,y\nwp1,1,0\nwp2,2,0\n", ["1.jpg", "2.jpg"]),
+        ("camera,x,y\ncam0,1,0\ncam1,2,0\ncam0,3,0\n", NAMES),
         ("id,x,y\n1,1,0\n2,2,0\n3,3,0\n", NAMES),
         ("note,speed,alt,x,y\nstart,5km/h,501,1,0\nbridge,7km/h,503,2,0\nend,0,502,3,0\n", NAMES),
     ],
 )
 def test_a_column_that_names_the_frames_is_found(place, text, names):
     assert eastings(place(text, names)) == [1, 2, 3][: len(names)]
+
+
+def test_names_come_before_times_unless_a_flag_asks_for_those(place):
+    text = "shot,time,x,y\na,1,1,0\nb,2,2,0\nc,3,3,0\n"
+    assert eastings(place(text, is_timed=True)) == [1, 2, 3]
+    assert eastings(place(text, is_timed=True, columns="name=")) == [None, 1, 2]
+    assert eastings(place(text, is_timed=True, clock_offset=0.5)) == [None, 1.5, 2.5]
+
+
+def test_the_numbers_of_renamed_images_raise_a_doubt(place):
+    with pytest.raises(MroiError, match="may name the frames"):
+        place("shot,x,y\nimg 2,2,0\nimg 1,1,0\n", ["IMG_1.jpg", "IMG_2.jpg"])
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,18 @@ def test_rows_may_come_in_any_order():
         assert eastings(rows, range(40)) == [east for _, east in fixes]
 
 
+def test_a_way_there_and_back_may_be_sorted_by_place():
+    fixes = [(second, min(10 * second, 201 - 10 * second)) for second in range(21)]
+    assert eastings(sorted(fixes, key=lambda fix: fix[1]), range(21)) == [x for _, x in fixes]
+
+
+@pytest.mark.parametrize(
+    "fixes", [[(10, -20), (0, 0), (20, 20), (40, 40)], [(0, 0), (10, 10), (5, 5000), (20, 20)]]
+)
+def test_a_fix_out_of_turn_and_off_the_way_is_passed_over(fixes):
+    assert eastings(fixes, [2, 10]) == [2, 10]
+
+
 def test_a_heading_turns_the_short_way():
     fixes = [Fix(NOON + n, Local(n, 0), heading) for n, heading in enumerate([350, 30, None])]
     frames = frames_at([0.125, 0.5, 1.25, 1.75, 9])

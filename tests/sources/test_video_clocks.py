@@ -93,6 +93,16 @@ def test_a_zone_that_the_track_needs_goes_to_the_video_only_if_that_fits(tmp_pat
         latitude(10, 12)
 
 
+def test_a_track_shows_true_utc_only_if_it_covers_no_video_in_local_time(tmp_path):
+    track = tmp_path / "track.csv"
+    track.write_text("time,x,y\n2024-05-01T10:00:00Z,0,0\n2024-05-01T10:00:05Z,5,0\n")
+    clip(tmp_path / "a.mp4")
+    assert starts(tmp_path, positions=track, time_zone="+02:00") == ["10:00:00+00:00"]
+    clip(tmp_path / "b.mp4", {"creation_time": "2024-05-01T12:00:00Z"})
+    frames = listed(tmp_path, positions=track, time_zone="+02:00")
+    assert {frame.folder.name for frame in frames if frame.position} == {"b.mp4"}
+
+
 @pytest.mark.parametrize(
     "names",
     [
