@@ -48,7 +48,8 @@ def _seconds(names: Sequence[str], times: Sequence[Time | None]) -> list[float]:
             return []
         if all(times):
             return _comparable([parse_time(str(time)) for time in times])
-        if stamps_in([names[0].rpartition("/")[2]]) != [None]:
+        # Two names spare reading the rest. One alone may be a whole second, such as "0.png".
+        if any(stamps_in([name.rpartition("/")[2]]) != [None] for name in names[:2]):
             stamps = stamps_in([name.rpartition("/")[2] for name in names])
             return [] if None in stamps else [stamp or 0 for stamp in stamps]
     return []
@@ -74,4 +75,5 @@ def _counts_on(name: str, following: str) -> bool:
     first, second = _COUNTER.fullmatch(name), _COUNTER.fullmatch(following)
     if not first or not second or first[1] != second[1]:
         return False
-    return int(second[2]) - int(first[2]) <= _MOST_DELETED
+    # A short counter that wraps leaps by most of its range.
+    return int(second[2]) - int(first[2]) <= min(_MOST_DELETED, 10 ** len(second[2]) // 2)

@@ -13,6 +13,7 @@ _STAMP_NAMES = (
     re.compile(r"(1[0-9]{9}(?:[0-9]{3}){0,3})()\.\w+"),  # From 1970, in seconds to nanoseconds.
     re.compile(r"(?:[^@]*[^@0-9])?(1[0-9]{9})\.([0-9]+)(?:[^0-9].*)?\.\w+"),  # With words around.
 )
+_WHOLE_NAME = re.compile(r"([0-9]{1,9})\.\w+")
 _UNIT_DIGITS = (3, 6, 9)  # Of milli-, micro- and nanoseconds.
 _FLOAT_DIGITS = 7  # A float that holds a date has no more than these after its point.
 _CLEARLY_STEADIER = 4
@@ -33,6 +34,8 @@ def stamps_in(file_names: Sequence[str]) -> list[float | None]:
     split = {name: parts for name, parts in found.items() if parts[1]}
     if digits := _digits_of_counts(split):
         stamps |= {name: _counted(*parts, digits) for name, parts in split.items()}
+    if 2 * len(split) > len(file_names):  # Some programs print 7.0 as 7.
+        stamps |= {x: float(whole[1]) for x in file_names if (whole := _WHOLE_NAME.fullmatch(x))}
     return [stamps.get(name) for name in file_names]
 
 

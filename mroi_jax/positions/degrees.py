@@ -15,6 +15,7 @@ _SIGNS = {
 _SIDE = r"north|south|east|west|[nsew]"
 _PART = r"\d{1,3}(?:[.,]\d+)?"
 _DECIMAL = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
+_MINUTES = re.compile(r"((lat|lon)\w*?[\W_]*)?(m|mins?|minutes?|')")
 _MINUTE_MARK = "['\N{PRIME}\N{RIGHT SINGLE QUOTATION MARK}]"
 _SECOND_MARK = f'["\N{DOUBLE PRIME}\N{RIGHT DOUBLE QUOTATION MARK}]|{_MINUTE_MARK}{{2}}'
 _ANGLE = re.compile(
@@ -33,7 +34,7 @@ def read_degrees(
     """
     unit = table.unit(column) or usual
     angles, sides = _angles(table, column)
-    angles = _with_minutes(table, axis, angles)
+    angles = _with_minutes(table, axis, column, angles)
     if (index := _side_column(table, axis)) is not None:
         sides = [side or cell for side, cell in zip(sides, table.texts(index), strict=True)]
     signs = [
@@ -98,11 +99,19 @@ def _sexagesimal(parts: list[float]) -> float | None:
 
 
 def _with_minutes(
-    table: PositionTable, axis: str, angles: list[float | None]
+    table: PositionTable, axis: str, column: str, angles: list[float | None]
 ) -> list[float | None]:
     """Adds the columns of minutes and seconds. Beside a fraction, "lat_min" is a minimum."""
     columns = [name for name in (f"{axis}_minutes", f"{axis}_seconds") if table.has(name)]
-    if not table.has(f"{axis}_minutes") or any(angle % 1 for angle in angles if angle):
+    if any(angle % 1 for angle in angles if angle):
+        return angles
+    if not table.has(minutes := f"{axis}_minutes"):
+        index = table.columns[column] + 1
+        if minutes not in table.chosen and _MINUTES.fullmatch(table.heading(index).casefold()):
+            raise MroiError(
+                f"column {index + 1} of {table.path} may hold the {axis}'s minutes; number the "
+                f"parts as in --columns {minutes}={index + 1},{axis}_seconds={index + 2}"
+            )
         return angles
     whole: list[float | None] = []
     for row, angle, *rest in zip(table.rows, angles, *map(table.numbers, columns), strict=True):

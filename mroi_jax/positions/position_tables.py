@@ -19,6 +19,7 @@ from mroi_jax.positions.row_names import frame_keys, row_keys, with_naming_colum
 from mroi_jax.positions.table_coordinates import read_positions
 from mroi_jax.positions.table_times import (
     check_not_finer_than_seconds,
+    check_rows_follow_time,
     check_spreadsheet_times,
     read_seconds,
 )
@@ -135,6 +136,7 @@ def _by_key(
 
 
 def _by_line(table: PositionTable, frames: Sequence[Frame]) -> _RowIndices:
+    check_rows_follow_time(table)
     if len(table.rows) == len(frames):
         return range(len(frames))
     mismatch = f"{len(table.rows)} lines for the {len(frames)} frames of {frames[0].traverse}"

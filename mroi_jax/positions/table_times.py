@@ -25,7 +25,8 @@ from mroi_jax.positions.columns import PositionTable
 _SPREADSHEET_DAYS = (32_874, 73_051)  # The years 1990 to 2100.
 _LARGEST_STAMP = 1e20  # Nanoseconds from 1970 to the year 5000.
 _ROUNDED_SECONDS = 20  # Divides both a minute and the last digit of 1.71629E+09.
-_NAMED_ZONE = re.compile(r"(?:utc|gmt)(?: ?[+-][\d:]+)?")
+_NAMED_ZONE = re.compile(r"(?:utc|gmt)(?: ?[-+\N{MINUS SIGN}\N{EN DASH}] ?[\d:]+)?")
+_SORTABLE_TIME = re.compile(r"\d{4}([-:/])\d\d\1\d\d[ T]\d\d:.*|1\d{9}(\d{3}){0,3}(\.\d+)?")
 _SHORTEST_STEP_IN_MS = 5  # From one row to the next, at 200 rows a second.
 _FAR_LONGER = 100  # Times the frames' duration. Milliseconds that count as seconds make it 1,000.
 
@@ -83,6 +84,22 @@ def check_not_finer_than_seconds(
             f"the times in {table.path} run to {known[-1]:g}, and the frames last {duration:g} s; "
             "give their unit with --units time=ms, or else us, ns or s"
         )
+
+
+def check_rows_follow_time(table: PositionTable) -> None:
+    """Rows that are to pair line by line may have been sorted, as with the newest first."""
+    if table.chosen & {"name", "time"}:
+        return
+    for index in table.spare_columns():
+        cells = table.texts(index)
+        if all(map(_SORTABLE_TIME.fullmatch, cells)):
+            falls = sum(after < before for before, after in itertools.pairwise(cells))
+            if 10 * falls > len(cells):
+                label = table.label(index)
+                raise MroiError(
+                    f"the times in column {label} of {table.path} do not rise; pair by them with "
+                    f"--columns time={label}, or keep the rows' order with --columns time="
+                )
 
 
 def check_spreadsheet_times(

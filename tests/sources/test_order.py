@@ -24,6 +24,8 @@ ROUTES = {
     "a counter wraps": {"D9998": 0, "D9999": 10, "D0001": 20, "D0002": 30},
     "a counter wraps in a burst": {"D9998": 0, "D9999": 1, "D0001": 1, "D0002": 1, "D0003": 2},
     "a counter wraps overnight": {"D9998": 0, "D9999": 10, "D0001": 20 * HOUR},
+    "a short counter wraps": {"P98": 0, "P99": 3500, "P00": 3550, "P01": 3560},
+    "whole seconds among stamps": dict.fromkeys(["9", "9.25", "9.5", "10", "10.25"]),
     "all in one second": {"2": 0, "10": 0, "11": 0},
     "names in no order": {"3": 0, "1": 5, "2": 10, "0": 15},
     "two cameras": {"IMG_7": 0, "DSC_1": 5, "IMG_8": 10, "DSC_2": 15},

@@ -132,6 +132,7 @@ def test_times_that_far_outlast_the_frames_need_their_unit(place, step, unit):
         ("Time (min)", 0, 4 / 60),
         ("timestampMs", 1714557600000, 1714557604000),
         ("time_utc", "2024-05-01 10:00:00", "2024-05-01 10:00:04"),
+        ("Time (GMT + 2)", "2024-05-01 12:00:00", "2024-05-01 12:00:04"),
         ("Time (UTC-8)", "2024-05-01 02:00:00", "2024-05-01 02:00:04"),
     ],
 )
@@ -273,6 +274,22 @@ def test_names_come_before_times_unless_a_flag_asks_for_those(place):
     assert eastings(place(text, is_timed=True)) == [1, 2, 3]
     assert eastings(place(text, is_timed=True, columns="name=")) == [None, 1, 2]
     assert eastings(place(text, is_timed=True, clock_offset=0.5)) == [None, 1.5, 2.5]
+
+
+def test_rows_with_the_newest_first_do_not_pair_by_line(place):
+    text = "logged,x,y\n" + "".join(f"2024-05-01T10:00:0{n}Z,{n},0\n" for n in (2, 1, 0))
+    with pytest.raises(MroiError, match="--columns time=logged"):
+        place(text, is_timed=True)
+    assert eastings(place(text, is_timed=True, columns="time=logged")) == [0, 1, 2]
+    assert eastings(place(text, is_timed=True, columns="time=")) == [2, 1, 0]
+
+
+def test_minutes_under_a_heading_of_their_own_are_not_lost(place):
+    text = "name,lat,min,lon,min\na.jpg,48,30,11,15\n"
+    with pytest.raises(MroiError, match="--columns latitude_minutes=3"):
+        place(text)
+    columns = "latitude_minutes=3,longitude_minutes=5"
+    assert_at(place(text, columns=columns)[0], Geographic(48.5, 11.25))
 
 
 def test_the_numbers_of_renamed_images_raise_a_doubt(place):
