@@ -72,11 +72,11 @@ def check_not_finer_than_seconds(
     if len(known) < 2:
         return
     step = statistics.median(after - before for before, after in itertools.pairwise(known))
-    is_dated = stamp_time(statistics.median(known)) and step < DAY
-    with contextlib.suppress(MroiError):  # Beside dates, the header may spell out their form.
-        is_dated = is_dated or table.unit("time")
-    if is_dated or step < _SHORTEST_STEP_IN_MS:
+    if step < _SHORTEST_STEP_IN_MS or (stamp_time(statistics.median(known)) and step < DAY):
         return
+    with contextlib.suppress(MroiError):  # Beside dates, the header may spell out their form.
+        if table.unit("time"):
+            return
     played = [x.seconds for x in with_listed_stamps(frames) if x.seconds is not None]
     duration = max(played, default=0) - min(played, default=0)
     if 0 < _FAR_LONGER * duration < step * (len(known) - 1):
