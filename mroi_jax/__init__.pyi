@@ -40,6 +40,7 @@ from .methods.cells import Cells
 from .methods.features import Features
 from .methods.method import Method
 from .methods.seqslam import SeqSlam
+from .methods.vectors import Vectors
 from .methods.weighted_cells import WeightedCells
 from .methods.whole import WholeLayers
 from .networks.network import Network
@@ -100,6 +101,7 @@ __all__ = [
     "StructuredProjection",
     "UnreadableImageError",
     "Utm",
+    "Vectors",
     "Verdict",
     "WeightedCells",
     "WholeLayers",

@@ -12,6 +12,7 @@ from mroi_jax.kernels.hashing import WORD_BITS, pack_signs
 from mroi_jax.kernels.moments import moment_count
 from mroi_jax.kernels.projection import gaussian_matrix, row_blocks
 from mroi_jax.kernels.resize import Size, resize_area
+from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import MAX_DIMENSIONS, check_count
 
 Maps = Sequence[Float[Array, "batch _rows _columns _channels"]]
@@ -93,6 +94,16 @@ def pack_moments(moments: Float[Array, "batch pairs"]) -> UInt32[Array, "batch w
 
 def pack_tiles(tiles: Float[Array, "batch tiles bits"]) -> UInt32[Array, "batch words"]:
     return pack_signs(tiles.reshape(len(tiles), -1))
+
+
+def cosines_by_bits(
+    queries: Features, candidates: Features, distances: Float[Array, "batch ranks"], bits: int
+) -> Float[Array, "batch ranks"]:
+    """Estimates cosines from the Hamming distances of sign-LSH codes. A blank image scores 0."""
+    assert queries.mask is not None
+    assert candidates.mask is not None
+    cosines = jnp.cos(distances * (jnp.pi / bits))  # P(a bit differs) = angle / pi.
+    return jnp.where(queries.mask & candidates.mask[..., 0], cosines, 0)
 
 
 def _tile_count(grids: tuple[Size, ...]) -> int:

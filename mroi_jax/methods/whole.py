@@ -106,7 +106,4 @@ class WholeLayers(Method):
     ) -> Float[Array, "batch ranks"]:
         if not self.bits:
             return super().score_candidates(queries, candidates, distances)
-        assert queries.mask is not None
-        assert candidates.mask is not None
-        cosines = jnp.cos(distances * (jnp.pi / self.bits))  # P(a bit differs) = angle / pi.
-        return jnp.where(queries.mask & candidates.mask[..., 0], cosines, 0)
+        return encoding.cosines_by_bits(queries, candidates, distances, self.bits)
