@@ -1,4 +1,6 @@
 from .building import build_map
+from .comparison.comparing import compare
+from .comparison.results import Comparison
 from .errors import MroiError, UnreadableImageError
 from .evaluation.curves import Curve
 from .evaluation.intervals import Estimate
@@ -69,6 +71,7 @@ __all__ = [
     "Boxes",
     "Camera",
     "Cells",
+    "Comparison",
     "Curve",
     "DeviceMap",
     "Estimate",
@@ -110,6 +113,7 @@ __all__ = [
     "build_map",
     "check_map",
     "choose_ground_truth",
+    "compare",
     "convert_caffe",
     "evaluate",
     "export_extractor",

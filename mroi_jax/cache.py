@@ -81,11 +81,15 @@ def circumstances() -> object:
     return settings, cores, device.device_kind, device.client.platform_version, jax.device_count()
 
 
-def read(name: str, version: object) -> Any:
-    """An entry, or None if it is missing, outdated or damaged. Its arrays map the file."""
-    assert _folder is not None
+def read(name: str, version: object, folder: Path | None = None) -> Any:
+    """An entry, or None if it is missing, outdated or damaged. Its arrays map the file.
+
+    `folder` takes the place of the one from `keep_in`.
+    """
+    folder = folder or _folder
+    assert folder is not None
     try:
-        with (_folder / name).open("rb") as file:
+        with (folder / name).open("rb") as file:
             whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except (OSError, ValueError):  # An empty file cannot be mapped.
         return None
@@ -101,9 +105,10 @@ def read(name: str, version: object) -> Any:
     return Unpickler(io.BytesIO(content[int.from_bytes(content[-_OFFSET_BYTES:]) :])).load()
 
 
-def write(name: str, version: object, result: object) -> None:
+def write(name: str, version: object, result: object, folder: Path | None = None) -> None:
     """The file holds the arrays, a pickle of the rest, where that starts, and a checksum."""
-    assert _folder is not None
+    folder = folder or _folder
+    assert folder is not None
     content, rest = io.BytesIO(), io.BytesIO()
 
     class Pickler(pickle.Pickler):
@@ -118,8 +123,8 @@ def write(name: str, version: object, result: object) -> None:
     Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(result)
     content.writelines([rest.getbuffer(), content.tell().to_bytes(_OFFSET_BYTES)])
     with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
-        _folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(_folder / name, sync=False) as draft, draft.open("wb") as file:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(folder / name, sync=False) as draft, draft.open("wb") as file:
             file.writelines([content.getbuffer(), _seal(name, version, content.getbuffer())])
 
 

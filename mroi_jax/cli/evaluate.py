@@ -23,6 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser, count=1)
     shared.add_moved_weights(parser)
+    add_ground_truth(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help="also write each query's verdict and error in metres, to a .csv or a .jsonl",
+    )
+    shared.add_answering(parser)
+    add_report(parser)
+
+
+def add_ground_truth(parser: argparse.ArgumentParser) -> None:
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument(
         "--tolerance",
@@ -48,15 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="besides the radius, the headings may differ by this much (MSLS's rule has 40)",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument(
-        "--output",
-        metavar="FILE",
-        type=Path,
-        help="also write each query's verdict and error in metres, to a .csv or a .jsonl",
-    )
-    shared.add_answering(parser)
-    add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

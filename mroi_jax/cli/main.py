@@ -6,6 +6,7 @@ import gc
 import importlib
 import os
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ _COMMANDS = {
     "repoint": "repoint",
     "query": "query",
     "eval": "evaluate",
+    "compare": "compare",
     "loops": "loops",
     "pairs": "pairs",
     "info": "info",
@@ -56,7 +58,25 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    return parser.parse_args(_with_negative_values_joined(argv[1:]))
+    return parser.parse_args(_with_negative_values_joined(_with_flagfiles_read(argv[1:])))
+
+
+def _with_flagfiles_read(typed: Sequence[str]) -> list[str]:
+    """A line of a --flagfile is one word, unless it has flags as they are typed in a shell."""
+    try:
+        words = flags.FLAGS.read_flags_from_files(list(typed))
+        return [x for word in words for x in ([word] if word in typed else _words_of_line(word))]
+    except flags.Error as error:
+        _Parser(prog="mroi").error(str(error).removeprefix("ERROR:: "))
+    except ValueError as error:
+        _Parser(prog="mroi").error(f"the --flagfile is not UTF-8 text with closed quotes ({error})")
+
+
+def _words_of_line(line: str) -> list[str]:
+    line = line.removeprefix("\N{BYTE ORDER MARK}").strip()
+    if re.match(r"""--\w+(\s|=["'])""", line):
+        return shlex.split(line.removesuffix("\\"))
+    return [line] if line and not line.startswith("#") else []
 
 
 def _with_negative_values_joined(words: Sequence[str]) -> list[str]:
@@ -101,10 +121,7 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.filterwarnings("ignore", module="PIL")  # They concern metadata, and name no file.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        words = flags.FLAGS.read_flags_from_files(sys.argv[1:])
-    except flags.Error as error:
-        _Parser(prog="mroi").error(str(error).removeprefix("ERROR:: "))
+    words = _with_flagfiles_read(sys.argv[1:])
     _use_caches(words)
     app.run(_run_and_leave, [sys.argv[0], *words], flags_parser=parse)
 

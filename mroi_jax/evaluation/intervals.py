@@ -48,11 +48,12 @@ def describe_intervals(queries: int) -> str:
     """The method, in words."""
     return (
         f"95%, from {_resample_count(queries):,} seeded resamples of the queries in runs of "
-        f"{_block_length(queries)} (circular block bootstrap); for Recall@N, at least Wilson's"
+        f"{block_length(queries)} (circular block bootstrap); for Recall@N, at least Wilson's"
     )
 
 
-def _block_length(queries: int) -> int:
+def block_length(queries: int) -> int:
+    """How many neighbouring queries are taken to fail together."""
     return math.isqrt(queries)
 
 
@@ -63,7 +64,7 @@ def _resample_count(queries: int) -> int:
 
 def _resamples(queries: int, seed: int) -> Iterator[np.ndarray]:
     random = np.random.RandomState(seed)
-    length = _block_length(queries)
+    length = block_length(queries)
     for _ in range(_resample_count(queries)):
         starts = random.randint(queries, size=math.ceil(queries / length))
         drawn = np.add.outer(starts, np.arange(length)).ravel()[:queries]

@@ -15,6 +15,7 @@ from mroi_jax.extraction.describing import size_to_read
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.places import Place
+from mroi_jax.methods.method import Method
 from mroi_jax.place_map import PlaceMap
 from mroi_jax.results.matches import Answers, Match
 from mroi_jax.search.confidence import FALSE_ACCEPTS
@@ -59,33 +60,18 @@ def evaluate(
     by_position = tolerance is None and ground_truth is None
     options.setdefault("read_exif", uses_positions(places, tolerance, ground_truth))
     listing = Listing.of(source, SourceOptions(**options), size_for)
-    queries = counted = listing.frames
-    if ground_truth:  # A file of indices counts the frames that thinning drops too.
-        kept = {query.name: query for query in queries}
-        counted = [kept.get(frame.name, frame) for frame in listing.listed]
-    wanted = names_by_digest(queries)
-    copies: dict[str, str] = {}
-
-    def noting_copies(place: Place) -> Place:
-        for name in wanted.get(place.digest, ()):
-            copies[name] = place.name
-        return place
-
     with contextlib.closing(places.each_place(placed=by_position)) as known:
-        truth = choose_ground_truth(
-            queries=counted,
-            places=map(noting_copies, known),
+        judge = Judge(
+            listing,
+            known,
             tolerance=tolerance,
             radius=radius,
             angle=angle,
             ground_truth=ground_truth,
         )
-    needed = min(max(RECALL_RANKS) + truth.most_ignored, len(places))
-    top_k = min(
-        needed, shortlist_length(places.extractor.recipe.method) if sequence else MOST_MATCHES
-    )
+    top_k = judge.matches_to_fetch(places.extractor.recipe.method, len(places), sequence=sequence)
     answers = places.query(
-        queries,
+        listing.frames,
         top_k,
         sequence=sequence,
         false_accepts=false_accepts,
@@ -94,17 +80,55 @@ def evaluate(
         on_unreadable=on_unreadable,
         progress=progress,
     )
-    watched = watch(queries, answers) if watch else answers
-    result = judge_answers(watched, truth, copies=copies)
-    notes = list(result.notes)
-    if within is not None:
-        notes.append(f"Only places within {within:g} m of a query's own position were searched")
-    if top_k < needed:
-        notes.append(f"Only {top_k} matches a query were judged, so ignored ones may hide others")
-    judged = {outcome.query for outcome in result.outcomes}.union(truth.unjudged)
-    unread = [query.name for query in queries if query.name not in judged]
-    notes += note_on("Unreadable queries, left out of every figure", unread)
-    return dataclasses.replace(result, notes=notes)
+    watched = watch(listing.frames, answers) if watch else answers
+    return judge.evaluation(watched, top_k, len(places), within=within)
+
+
+class Judge:
+    """The ground truth of some queries against a map's places, and the notes that go with it.
+
+    Args:
+        rule: The keywords of `choose_ground_truth` that choose it.
+    """
+
+    def __init__(self, queries: Listing, places: Iterable[Place], **rule: Any) -> None:
+        self._queries = counted = queries.frames
+        if rule.get("ground_truth"):  # A file of indices counts the frames that thinning drops too.
+            kept = {query.name: query for query in queries.frames}
+            counted = [kept.get(frame.name, frame) for frame in queries.listed]
+        wanted = names_by_digest(queries.frames)
+        self._copies: dict[str, str] = {}
+
+        def noting_copies(place: Place) -> Place:
+            for name in wanted.get(place.digest, ()):
+                self._copies[name] = place.name
+            return place
+
+        self.truth = choose_ground_truth(queries=counted, places=map(noting_copies, places), **rule)
+
+    def matches_to_fetch(self, method: Method, places: int, *, sequence: bool) -> int:
+        """The `top_k` to ask a map of so many places for."""
+        return min(self._needed(places), shortlist_length(method) if sequence else MOST_MATCHES)
+
+    def evaluation(
+        self, answers: Answers, top_k: int, places: int, *, within: float | None = None
+    ) -> Evaluation:
+        """Judges the answers. A query that has none counts as unreadable."""
+        result = judge_answers(answers, self.truth, copies=self._copies)
+        notes = list(result.notes)
+        if within is not None:
+            notes.append(f"Only places within {within:g} m of a query's own position were searched")
+        if top_k < self._needed(places):
+            notes.append(
+                f"Only {top_k} matches a query were judged, so ignored ones may hide others"
+            )
+        judged = {outcome.query for outcome in result.outcomes}.union(self.truth.unjudged)
+        unread = [query.name for query in self._queries if query.name not in judged]
+        notes += note_on("Unreadable queries, left out of every figure", unread)
+        return dataclasses.replace(result, notes=notes)
+
+    def _needed(self, places: int) -> int:
+        return min(max(RECALL_RANKS) + self.truth.most_ignored, places)
 
 
 def uses_positions(places: PlaceMap, tolerance: int | None, ground_truth: object) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from mroi_jax.evaluation.outcomes import Evaluation, Outcome
@@ -18,10 +19,15 @@ def write_outcomes(result: Evaluation, stream: TextIO, format: str) -> None:
     if format == "jsonl":
         stream.writelines(json.dumps(row) + "\n" for row in rows)
         return
-    stream.write(",".join(rows[0]) + "\n")
+    write_table(list(rows[0]), (row.values() for row in rows), stream)
+
+
+def write_table(header: Sequence[str], rows: Iterable[Iterable[object]], stream: TextIO) -> None:
+    """Writes CSV in which text stays text for a spreadsheet. The header holds no user's text."""
+    stream.write(",".join(header) + "\n")
     # Names are quoted, since a spreadsheet may also start a cell at a semicolon or a tab.
     writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerows(map(_cell, row) for row in rows)
 
 
 def _row(outcome: Outcome) -> dict[str, object]:
