@@ -32,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.out,
         found_sources(arguments),
         arguments.recipe,
+        network=arguments.network,
         weights=arguments.weights,
         radius=arguments.radius,
         from_scratch=arguments.from_scratch,

@@ -13,6 +13,7 @@ from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.extraction.presets import RECIPES
 from mroi_jax.place_map import PlaceMap
+from mroi_jax.pretrained.catalogue import NETWORKS
 from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.rotations import ROTATIONS
 
@@ -48,6 +49,9 @@ def require_places(places: PlaceMap, path: str | Path) -> None:
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", metavar="NAME", default="default", help=", ".join(RECIPES))
+    parser.add_argument(
+        "--network", metavar="NAME", help=f"in place of the recipe's: {', '.join(NETWORKS)}"
+    )
 
 
 def add_extractor(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +62,10 @@ def add_extractor(parser: argparse.ArgumentParser) -> None:
 
 def extractor(arguments: argparse.Namespace) -> Extractor:
     loaded = load_extractor(
-        arguments.recipe, weights=arguments.weights, bing_model=arguments.bing_model
+        arguments.recipe,
+        network=arguments.network,
+        weights=arguments.weights,
+        bing_model=arguments.bing_model,
     )
     return loaded.on(several) if (several := devices.several()) else loaded
 
@@ -102,7 +109,7 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights",
         metavar="PATH",
-        help="a DINOv2 folder, a .caffemodel, a checkpoint, a saved extractor, or a catalogue name",
+        help="safetensors or their folder, a .caffemodel or its name, a checkpoint, an extractor",
     )
 
 

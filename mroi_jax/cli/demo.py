@@ -86,7 +86,8 @@ def _own_command() -> str:
 
 
 def _flags(arguments: argparse.Namespace) -> str:
-    given = {name: getattr(arguments, name) for name in ("recipe", "weights", "bing_model")}
+    names = ("recipe", "network", "weights", "bing_model")
+    given = {name: getattr(arguments, name) for name in names}
     return "".join(
         f" --{name} {shlex.quote(value)}"
         for name, value in given.items()

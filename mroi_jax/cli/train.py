@@ -27,6 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.folder,
         arguments.recipe,
         layer=arguments.layer,
+        network=arguments.network,
         weights=arguments.weights,
         overwrite=arguments.overwrite,
         on_unreadable=left_out,

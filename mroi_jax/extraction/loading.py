@@ -48,7 +48,8 @@ def load_extractor(
         weights: Where the weights are, or a folder from `save_extractor`, which brings its own
             recipe. By default they are downloaded on first use.
         network: In place of the recipe's: a name in the catalogue, or a `Network` of your own.
-            If yours lacks the recipe's layers and you name no others, all that it returns are used.
+            One of the catalogue takes the equivalents of the preset's layers and sizes. If yours
+            lacks the recipe's layers and you name no others, all that it returns are used.
         bing_model: The folder of BING's model, for a recipe that needs it. By default a download.
         scene_classifier: One from `train_scene_classifier`, or its folder. A map made with this
             extractor then searches only the kinds of scene that a query shows.
@@ -57,12 +58,8 @@ def load_extractor(
         position_bias: Likewise, in place of the shipped one times that matrix.
         **settings: Those of the recipe or its method to change, such as `bits=128`.
     """
-    own = None
-    if isinstance(network, str):
-        settings["network"] = network
-    elif network is not None:
-        own, settings["network"] = _checked(network, weights), CUSTOM
-    recipe = choose_recipe(recipe, weights, **settings)
+    own = None if isinstance(network, str | None) else _checked(network, weights)
+    recipe = choose_recipe(recipe, weights, network=CUSTOM if own else network, **settings)
     if own is not None and "layers" not in settings:
         recipe = _with_layers_of(own, recipe)
     if scene_classifier is not None and not isinstance(scene_classifier, SceneClassifier):
@@ -87,6 +84,11 @@ def choose_recipe(recipe: str | Recipe, weights: Weights, **settings: Any) -> Re
         recipe == "default" or get_recipe(recipe).name == saved.recipe.name
     ):
         recipe = saved.recipe
+    if settings.get("network") not in (None, saved.recipe.network):
+        raise MroiError(
+            f"the extractor saved at {weights} brings its own network, {saved.recipe.network}; "
+            "leave out --network"
+        )
     chosen = get_recipe(recipe, **settings | {"network": saved.recipe.network})
     if chosen.network == CUSTOM and "layers" not in settings:
         return _with_layers_of(saved.network, chosen)

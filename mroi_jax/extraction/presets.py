@@ -5,12 +5,15 @@ from typing import Any
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.recipes import RECIPE_FIELDS, Recipe, as_tuples
+from mroi_jax.kernels.windows import WINDOW
 from mroi_jax.methods.boxes import Boxes
 from mroi_jax.methods.cells import Cells
 from mroi_jax.methods.method import Method
 from mroi_jax.methods.seqslam import SeqSlam
+from mroi_jax.methods.vectors import Vectors
 from mroi_jax.methods.weighted_cells import WeightedCells
 from mroi_jax.methods.whole import WholeLayers
+from mroi_jax.pretrained.catalogue import NETWORKS
 
 _DINOV2_CELLS = Recipe(
     name="dinov2-cells",
@@ -88,18 +91,30 @@ _SEQSLAM = Recipe(
     layers=("patches",),
     method=SeqSlam(),
 )
+_MEGALOC = Recipe(
+    name="megaloc",
+    network="megaloc",
+    image_size=(322, 322),
+    layers=("descriptor",),
+    method=Vectors(),
+)
+_ON_ALEXNET = _box_recipes("alexnet", 227)
 
 _PRESETS = [
     _DEFAULT,
     _DINOV2_CELLS,
     _ACCURATE,
-    *_box_recipes("alexnet", 227),
+    _MEGALOC,
+    *_ON_ALEXNET,
     *_box_recipes("vggm", 224),
     _HOLISTIC,
     _LSH,
     _SEQSLAM,
 ]
-RECIPES = {"default": _DEFAULT, "holistic": _HOLISTIC} | {x.name: x for x in _PRESETS}
+_SHORT_NAMES = {"default": _DEFAULT, "holistic": _HOLISTIC} | {
+    recipe.name.removesuffix("-alexnet"): recipe for recipe in _ON_ALEXNET
+}
+RECIPES = _SHORT_NAMES | {recipe.name: recipe for recipe in _PRESETS}
 
 # What is said of a recipe whose method lacks one of these settings.
 _LACKS = {
@@ -120,6 +135,8 @@ def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
             f"recipe must be a name or a Recipe, not {type(recipe).__name__}; "
             "pass a network as `network=` and an extractor as `extractor=`"
         )
+    if (network := settings.pop("network", None)) is not None:
+        settings = _following_network(recipe, network, settings) | settings | {"network": network}
     own = {name: settings.pop(name) for name in RECIPE_FIELDS & set(settings)}
     method = own.get("method", recipe.method)
     if not isinstance(method, Method):
@@ -134,3 +151,34 @@ def get_recipe(recipe: str | Recipe = "default", **settings: Any) -> Recipe:
         own.setdefault("other_sizes", ())
     own["method"] = method.changed(**{name: as_tuples(x) for name, x in settings.items()})
     return dataclasses.replace(recipe, **own)
+
+
+def _following_network(recipe: Recipe, network: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The preset's layers and sizes, moved to another network. Those that were chosen stay."""
+    preset = RECIPES.get(recipe.name)
+    if preset is None or not isinstance(network, str):
+        return {}
+    before, after = (_preset_on(preset, name) for name in (recipe.network, network))
+    if "method" in settings:
+        after.pop("crop_side", None)
+    return {
+        name: value
+        for name, value in after.items()
+        if value != before[name] == getattr(recipe, name, None)
+    }
+
+
+def _preset_on(preset: Recipe, network: str) -> dict[str, Any]:
+    """The settings that depend on the network: equivalent layers, and sizes in whole cells."""
+    entry = NETWORKS.get(network)
+    equivalents, cell = (entry.equivalents, entry.cell_pixels or 1) if entry else ({}, 1)
+
+    def in_cells(side: int) -> int:
+        return max(round(side / cell), WINDOW) * cell
+
+    crop_side = getattr(preset, "crop_side", None)
+    return {
+        "layers": tuple(equivalents.get(layer, layer) for layer in preset.layers),
+        "image_size": tuple(map(in_cells, preset.image_size)),
+        "crop_side": crop_side and in_cells(crop_side),
+    }

@@ -17,6 +17,8 @@ from mroi_jax.kernels.products import product
 CELL_PIXELS = 14
 HEAD_WIDTH = 64
 FINAL = "final"  # The last block, after the final norm.
+CLASS_TOKEN = "class_token"  # One vector an image, also after the final norm.
+AFTER_FINAL_NORM = (FINAL, CLASS_TOKEN)
 MEAN_RGB = (0.485, 0.456, 0.406)
 STD_RGB = (0.229, 0.224, 0.225)
 
@@ -34,6 +36,11 @@ def attention_name(number: int) -> str:
 def positions_name(rows: int, columns: int) -> str:
     """The position table is resized at load, once for each grid."""
     return f"positions_{rows}x{columns}"
+
+
+def cell_strides(layers: tuple[str, ...]) -> dict[str, float | None]:
+    """The pixels from one cell to the next, for those of the layers that have cells."""
+    return {layer: CELL_PIXELS for layer in layers if layer != CLASS_TOKEN}
 
 
 class Linear(nn.Module):
@@ -58,6 +65,7 @@ class Block(nn.Module):
     """One transformer block. All images' tokens form one matrix, for one large product a layer."""
 
     dtype: np.dtype
+    mlp_width: int
 
     @nn.compact
     def __call__(
@@ -72,7 +80,7 @@ class Block(nn.Module):
         tokens += Linear(width, self.dtype, name="mix")(attended)
 
         normed = nn.LayerNorm(epsilon=1e-6, name="norm2")(tokens)
-        widen = Linear(4 * width, self.dtype, name="fc1")
+        widen = Linear(self.mlp_width, self.dtype, name="fc1")
         hidden = (_rough_gelu if widen.is_int8 else _gelu)(widen(normed))
         return tokens, tokens + Linear(width, self.dtype, name="fc2")(hidden)
 
@@ -108,24 +116,30 @@ def _rough_gelu(values: jax.Array) -> jax.Array:
 
 
 class Dinov2(nn.Module):
-    """Returns the cells after the named blocks, without the class token.
+    """Returns the cells after the named blocks, or the class token.
 
     Attributes:
         layers: Names such as "attention8", "block9" or "final". What follows them is not run.
         depth: The number of the last block that they need.
         width: The values in a token: 384 for DINOv2-small.
         dtype: The precision of the operands of the products that are not in int8.
+        mlp_width: The hidden values in a block's MLP. By default it is four times `width`.
     """
 
     layers: tuple[str, ...]
     depth: int
     width: int
     dtype: np.dtype
+    mlp_width: int | None = None
+
+    @property
+    def runs_final_norm(self) -> bool:
+        return any(layer in AFTER_FINAL_NORM for layer in self.layers)
 
     @nn.compact
     def __call__(
         self, images_rgb: Float[Array, "batch height width 3"]
-    ) -> dict[str, Float[Array, "batch rows columns channels"]]:
+    ) -> dict[str, Float[Array, "batch ..."]]:
         batch = len(images_rgb)
         rows, columns = (side // CELL_PIXELS for side in images_rgb.shape[1:3])
         mean, std = (np.array([[[rgb]]], np.float32) * 255 for rgb in (MEAN_RGB, STD_RGB))
@@ -143,13 +157,16 @@ class Dinov2(nn.Module):
 
         outputs: dict[str, jax.Array] = {}
         for number in range(1, self.depth + 1):
-            halfway, tokens = Block(self.dtype, name=block_name(number))(tokens, batch)
+            block = Block(self.dtype, self.mlp_width or 4 * self.width, name=block_name(number))
+            halfway, tokens = block(tokens, batch)
             outputs |= {attention_name(number): halfway, block_name(number): tokens}
-        if FINAL in self.layers:
+        if self.runs_final_norm:
             outputs[FINAL] = nn.LayerNorm(epsilon=1e-6, name=FINAL)(tokens)
-        return {
-            name: outputs[name]
-            .reshape(batch, -1, self.width)[:, 1:]
-            .reshape(batch, rows, columns, -1)
-            for name in self.layers
-        }
+
+        def layer(name: str) -> jax.Array:
+            if name == CLASS_TOKEN:
+                return outputs[FINAL].reshape(batch, -1, self.width)[:, 0]
+            cells = outputs[name].reshape(batch, -1, self.width)[:, 1:]
+            return cells.reshape(batch, rows, columns, -1)
+
+        return {name: layer(name) for name in self.layers}

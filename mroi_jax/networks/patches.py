@@ -26,8 +26,13 @@ class Patches(nn.Module):
 def load_patches(
     weights: object, *, layers: tuple[str, ...], image_sizes: tuple[Size, ...], dtype: np.dtype
 ) -> Network:
-    if weights is not None or layers != (LAYER,):
-        raise MroiError("seqslam has no network to load; leave out --weights and --layers")
+    if weights is not None:
+        raise MroiError("seqslam has no network to load; leave out --weights")
+    if unknown := [layer for layer in layers if layer != LAYER]:
+        raise MroiError(
+            f"seqslam has no network, and its patches have no layer {unknown[0]}; "
+            "leave out --layers and --network"
+        )
     if any(side % PATCH for size in image_sizes for side in size):
         raise MroiError(f"seqslam's image_size must be multiples of {PATCH}, such as 32x64")
     return Network.loaded(Patches(), params={}, strides={LAYER: 1}, digest="none", location=None)

@@ -36,6 +36,11 @@ def operand_dtype(precision: Precision) -> np.dtype:
     return jnp.dtype(precision)
 
 
+def float_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype for those of a network's weights that cannot run in int8."""
+    return operand_dtype("auto") if dtype == np.int8 else dtype
+
+
 def multiplies_int8() -> bool:
     """Whether products of bytes are the quickest on this device."""
     return _cpu_has("avx512_vnni")

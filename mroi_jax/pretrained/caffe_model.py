@@ -11,7 +11,7 @@ from mroi_jax.kernels.int8 import Int8Kernel
 from mroi_jax.networks.caffe import CaffeNet
 from mroi_jax.networks.caffe_graph import Layer, is_never_negative, path_to, stride_of
 from mroi_jax.networks.network import Network
-from mroi_jax.networks.precision import operand_dtype
+from mroi_jax.networks.precision import float_dtype
 from mroi_jax.pretrained.digest import weights_digest
 
 Params = dict[str, dict[str, np.ndarray]]
@@ -70,7 +70,7 @@ class CaffeModel:
         """
         paths = [path_to(self.graph, name) for name in layers]
         leading_to = {x.name: (x, path[:at]) for path in paths for at, x in enumerate(path)}
-        floats = operand_dtype("auto") if dtype == np.int8 else dtype
+        floats = float_dtype(dtype)
 
         def weights(layer: Layer, before: list[Layer]) -> dict[str, Any]:
             pair = self.params[layer.name]

@@ -9,12 +9,12 @@ from mroi_jax.pretrained.downloads import cause_and_cure, check_disk, file_diges
 
 @dataclasses.dataclass(frozen=True)
 class HubFile:
-    """A file at a fixed commit, with the SHA-256 of its bytes."""
+    """A file at a fixed commit, with the SHA-256 of its bytes. Without those, it is the latest."""
 
     repository: str
-    commit: str
+    commit: str | None
     filename: str
-    sha256: str
+    sha256: str | None
 
     def fetch(self) -> Path:
         """Returns the checked copy in the hub's cache, downloading it if there is none."""
@@ -23,7 +23,7 @@ class HubFile:
         # hf_hub_download reads the cache too, but may contact the hub first.
         cached = try_to_load_from_cache(self.repository, self.filename, revision=self.commit)
         path = Path(cached if isinstance(cached, str) else self._download())
-        if file_digest(path, "sha256") != self.sha256:
+        if self.sha256 is not None and file_digest(path, "sha256") != self.sha256:
             raise MroiError(
                 f"the cached copy of {self.repository} fails its checksum; delete "
                 f"{path.resolve()} and it will be downloaded again"

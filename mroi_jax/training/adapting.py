@@ -53,6 +53,7 @@ def adapt_extractor(
     sources: Sources,
     recipe: str | Recipe = "default",
     *,
+    network: str | None = None,
     weights: Weights = None,
     radius: float = RADIUS,
     from_scratch: bool = False,
@@ -67,13 +68,14 @@ def adapt_extractor(
 
     Args:
         output: The folder to write, which `weights` then loads.
+        network: A name in the catalogue, in place of the recipe's.
         radius: Within how many metres two frames show the same place.
         from_scratch: Starts from a seeded projection and equal weights, not from fitted heads.
         **options: Those of `SourceOptions`, such as `positions`.
     """
     from mroi_jax.training.heads import fit_heads  # optax is slow to import.
 
-    recipe = choose_recipe(recipe, weights)
+    recipe = choose_recipe(recipe, weights, network=network)
     if not isinstance(recipe.method, WeightedCells):
         raise MroiError(f"{recipe.name} has no heads to learn; adapt default or accurate")
     if not 0 < radius < math.inf:

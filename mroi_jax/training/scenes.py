@@ -40,6 +40,7 @@ def train_scene_classifier(
     folder: str | os.PathLike[str],
     recipe: str | Recipe = "default",
     *,
+    network: str | None = None,
     layer: str | None = None,
     weights: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -48,12 +49,13 @@ def train_scene_classifier(
 ) -> Trained:
     """Trains on `folder`, whose subfolders are the classes, and saves an Orbax checkpoint.
 
-    The classifier reads `layer` of the recipe's network, by default pool5 or block8. With that
-    recipe it costs no second pass; with any other, it brings its own network.
+    The classifier reads `layer` of the recipe's network, or of the one that `network` names: by
+    default pool5, block8, or DINOv2-large's block16. With that recipe and network it costs no
+    second pass; with any other, it brings its own network.
     """
     from mroi_jax.training.kernel_machine import fit_kernel_machine  # optax is slow to import.
 
-    recipe = choose_recipe(recipe, weights)
+    recipe = choose_recipe(recipe, weights, network=network)
     if not (usual_layer := recipe.network in NETWORKS and NETWORKS[recipe.network].scene_layer):
         raise MroiError(f"{recipe.name} has no network to train on; train with another --recipe")
     CHECKPOINTS.check_target(Path(output), overwrite=overwrite)
@@ -64,21 +66,19 @@ def train_scene_classifier(
     precision: Any = operand_dtype(
         "auto"
     ).name  # Never int8, whose rounding the classes would learn.
-    network = load_network(recipe.network, weights, (size,), precision, (layer,))
+    loaded = load_network(recipe.network, weights, (size,), precision, (layer,))
 
     random, vectors, names = np.random.RandomState(0), [], []
     for ((frame, picture),) in read_batches(
         frames, size, 1, on_unreadable=on_unreadable, progress=progress
     ):
         varied = [_vary(picture.pixels_rgb, random) for _ in range(_VARIED_VIEWS)]
-        vectors.append(
-            np.asarray(_vectors(network, layer, np.stack([picture.pixels_rgb, *varied])))
-        )
+        vectors.append(np.asarray(_vectors(loaded, layer, np.stack([picture.pixels_rgb, *varied]))))
         names.append(_class_of(frame))
     images = _classes(names, folder)
     *arrays, accuracy = fit_kernel_machine(np.stack(vectors), np.searchsorted(list(images), names))
     classifier = SceneClassifier(
-        tuple(images), recipe.network, layer, size, network.digest, network.location, *arrays
+        tuple(images), recipe.network, layer, size, loaded.digest, loaded.location, *arrays
     )
     CHECKPOINTS.save(classifier, Path(output))
     return Trained(classifier, images, accuracy)
