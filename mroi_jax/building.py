@@ -22,6 +22,7 @@ from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Added
 from mroi_jax.mapfile.schema import bytes_a_place, command_digest
 from mroi_jax.mapfile.store import Store
+from mroi_jax.networks.network import Network
 from mroi_jax.sources.listing import Sources, open_sources
 from mroi_jax.sources.reading import OnUnreadable
 
@@ -32,6 +33,7 @@ def build_map(
     recipe: str | Recipe = "default",
     *,
     extractor: Extractor | None = None,
+    network: str | Network | None = None,
     weights: str | os.PathLike[str] | None = None,
     bing_model: str | os.PathLike[str] | None = None,
     scene_classifier: str | os.PathLike[str] | None = None,
@@ -48,6 +50,7 @@ def build_map(
 
     Args:
         extractor: In place of a recipe and its weights.
+        network: In place of the recipe's, as in `load_extractor`.
         overwrite: Builds beside the old map, as `PATH.partial`, and replaces it only at the end.
         devices: They share the work. Each of their processes makes this call, and the first writes.
         on_estimate: Before the work, it gets the number of places and about how many bytes the map
@@ -57,15 +60,19 @@ def build_map(
     path, job = Path(path), Job.on(devices)
     if extractor is not None:
         check_extractor(extractor)
-        if recipe != "default" or weights or bing_model or scene_classifier:
+        if recipe != "default" or network or weights or bing_model or scene_classifier:
             raise MroiError("an extractor brings its own recipe and weights; leave those out")
-    size_for = (extractor.recipe if extractor else choose_recipe(recipe, weights)).size_for
-    frames = open_sources(sources, "", SourceOptions(**options), size_for)
+    chosen = extractor.recipe if extractor else choose_recipe(recipe, weights, network=network)
+    frames = open_sources(sources, "", SourceOptions(**options), chosen.size_for)
     work = _Listed(frames) if isinstance(frames, list) else _Stream(frames, job, overwrite)
     if job.leads:
         check_draft_target(path, work.command, overwrite=overwrite)
     extractor = extractor or load_extractor(
-        recipe, weights=weights, bing_model=bing_model, scene_classifier=scene_classifier
+        recipe,
+        network=network,
+        weights=weights,
+        bing_model=bing_model,
+        scene_classifier=scene_classifier,
     )
     extractor, job = on_devices(extractor, job)
     adder = functools.partial(

@@ -19,7 +19,7 @@ from mroi_jax.extraction.loading import choose_recipe
 from mroi_jax.extraction.recipes import SceneSearch
 from mroi_jax.methods.encoding import HYPERPLANES
 
-_SETTINGS = ("layers", "bits", "image_size", "landmarks", "regions", "hyperplanes")
+_SETTINGS = ("network", "layers", "bits", "image_size", "landmarks", "regions", "hyperplanes")
 _SCENE_SETTINGS = ("scene_threshold", "scene_search")
 _LONG_BUILD = 100  # Places.
 

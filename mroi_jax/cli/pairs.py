@@ -53,9 +53,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sources, left_out = arguments.sources, LeftOut()
     map_path = sources[0] if looks_like_map(Path(sources[0])) else None
-    if map_path and (arguments.recipe != "default" or arguments.bing_model or arguments.neighbours):
+    names_a_recipe = arguments.recipe != "default" or arguments.network or arguments.bing_model
+    if map_path and (names_a_recipe or arguments.neighbours):
         raise MroiError(
-            "--recipe, --bing_model and --neighbours suit sources paired with each other, not a map"
+            "--recipe, --network, --bing_model and --neighbours suit sources paired with each "
+            "other, not a map"
         )
     frames = found_sources(arguments, sources[bool(map_path) :], read_exif=False).frames
     progress = shows_progress(arguments.output)

@@ -58,8 +58,8 @@ def load_extractor(
         position_bias: Likewise, in place of the shipped one times that matrix.
         **settings: Those of the recipe or its method to change, such as `bits=128`.
     """
-    own = None if isinstance(network, str | None) else _checked(network, weights)
-    recipe = choose_recipe(recipe, weights, network=CUSTOM if own else network, **settings)
+    recipe = choose_recipe(recipe, weights, network=network, **settings)
+    own = None if isinstance(network, str | None) else jax.device_put(network)
     if own is not None and "layers" not in settings:
         recipe = _with_layers_of(own, recipe)
     if scene_classifier is not None and not isinstance(scene_classifier, SceneClassifier):
@@ -78,6 +78,9 @@ def load_extractor(
 
 def choose_recipe(recipe: str | Recipe, weights: Weights, **settings: Any) -> Recipe:
     """The recipe with its settings changed. A saved extractor's replaces the default one."""
+    if (network := settings.get("network")) is not None and not isinstance(network, str):
+        _check_own(network, weights)
+        settings["network"] = CUSTOM
     if (saved := saved_extractor(weights)) is None:
         return get_recipe(recipe, **settings)
     if isinstance(recipe, str) and (
@@ -184,7 +187,7 @@ def _load_networks(
     return network, second
 
 
-def _checked(network: object, weights: Weights) -> Network:
+def _check_own(network: object, weights: Weights) -> None:
     if not isinstance(network, Network):
         raise MroiError(
             f"network must be a name or a Network, not {type(network).__name__}; "
@@ -198,7 +201,6 @@ def _checked(network: object, weights: Weights) -> Network:
         raise MroiError(
             f"jit needs a hashable module ({error}); give it tuples in place of lists"
         ) from error
-    return jax.device_put(network)
 
 
 def _with_layers_of(network: Network, recipe: Recipe) -> Recipe:
