@@ -13,6 +13,7 @@ from .evaluation.truth.base import GroundTruth, Verdict
 from .evaluation.truth.choosing import choose_ground_truth
 from .extraction.exporting import export_extractor
 from .extraction.extractor import Extractor
+from .extraction.given import descriptor_extractor
 from .extraction.loading import load_extractor
 from .extraction.presets import get_recipe
 from .extraction.recipes import Recipe
@@ -115,6 +116,7 @@ __all__ = [
     "choose_ground_truth",
     "compare",
     "convert_caffe",
+    "descriptor_extractor",
     "evaluate",
     "export_extractor",
     "fuse_layers",

@@ -11,7 +11,12 @@ import numpy as np
 from mroi_jax.distributed import Job
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.extraction.batching import joined
-from mroi_jax.extraction.describing import Described, describe_frames, require_same_work
+from mroi_jax.extraction.describing import (
+    Described,
+    describe_frames,
+    require_all_suitable,
+    require_same_work,
+)
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
@@ -61,6 +66,7 @@ class Adder:
     def add(self, frames: Sequence[Frame] | Iterator[Frame]) -> Added:
         total = Added(0, 0)
         for group in frame_groups(frames, _PLACES_A_COMMIT, self.extractor.recipe.size_for):
+            require_all_suitable(self.extractor.recipe, group)
             require_same_work(self.job, self.extractor, group)
             total += self._help(group) if self.store is None else self._write(self.store, group)
         return total

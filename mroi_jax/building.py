@@ -3,16 +3,20 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mroi_jax.adding import Adder, new_frames, place_anew
 from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError, UnreadableImageError
-from mroi_jax.extraction.describing import on_devices
+from mroi_jax.extraction.describing import on_devices, require_all_suitable
 from mroi_jax.extraction.extractor import Extractor, check_extractor
+from mroi_jax.extraction.given import extractor_for_frames
 from mroi_jax.extraction.loading import choose_recipe, load_extractor
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.frames.frame import Frame
@@ -20,7 +24,7 @@ from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.drafts import check_draft_target, drafting
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Added
-from mroi_jax.mapfile.schema import bytes_a_place, command_digest
+from mroi_jax.mapfile.schema import bytes_a_place, checksum, command_digest
 from mroi_jax.mapfile.store import Store
 from mroi_jax.networks.network import Network
 from mroi_jax.sources.listing import Sources, open_sources
@@ -55,15 +59,21 @@ def build_map(
         devices: They share the work. Each of their processes makes this call, and the first writes.
         on_estimate: Before the work, it gets the number of places and about how many bytes the map
             will take. It is not called for a stream, whose length is unknown.
-        **options: Those of `SourceOptions`.
+        **options: Those of `SourceOptions`. Frames with `descriptors` need no recipe.
     """
     path, job = Path(path), Job.on(devices)
+    names_a_recipe = recipe != "default" or network or weights or bing_model or scene_classifier
     if extractor is not None:
         check_extractor(extractor)
-        if recipe != "default" or network or weights or bing_model or scene_classifier:
+        if names_a_recipe:
             raise MroiError("an extractor brings its own recipe and weights; leave those out")
     chosen = extractor.recipe if extractor else choose_recipe(recipe, weights, network=network)
     frames = open_sources(sources, "", SourceOptions(**options), chosen.size_for)
+    first = frames if isinstance(frames, list) else list(itertools.islice(frames, 1))
+    if extractor is None and not names_a_recipe:
+        extractor = extractor_for_frames(first)
+    require_all_suitable(extractor.recipe if extractor else chosen, first)
+    frames = frames if isinstance(frames, list) else itertools.chain(first, frames)
     work = _Listed(frames) if isinstance(frames, list) else _Stream(frames, job, overwrite)
     if job.leads:
         check_draft_target(path, work.command, overwrite=overwrite)
@@ -112,12 +122,15 @@ class _Listed:
         self.frames, self.digest_of = frames, functools.cache(Frame.digest)
         # This also refuses clashing names, before any file is made.
         self.places = len(new_frames(frames, {}, self.digest_of)[0])
-        self.command = command_digest(
-            (x.path or x.folder or Path(), x.name, x.position) for x in frames
-        )
+        vectors = [checksum(np.asarray(x.vector).tobytes()) for x in frames if x.vector is not None]
+        names = ((x.path or x.folder or Path(), x.name, x.position) for x in frames)
+        self.command = command_digest(itertools.chain(names, vectors))
+        self._has_descriptors = bool(vectors)
 
     def fits(self, store: Store) -> bool:
         """Whether a map that was begun holds only these frames."""
+        if self._has_descriptors and store.command() != self.command:
+            return False  # The images' digests would not show that their descriptors changed.
         known = store.digests(frame.name for frame in self.frames)
         new_frames(self.frames, known, self.digest_of)  # Raises if an image has changed since.
         return len(known) == store.count()

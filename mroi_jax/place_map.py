@@ -30,7 +30,6 @@ from mroi_jax.extraction.live import describe_each, warm_up
 from mroi_jax.extraction.loading import load_extractor
 from mroi_jax.frames.coordinates import Position
 from mroi_jax.frames.frame import AnyImage, Frame, by_traverse, require_one_route
-from mroi_jax.frames.images import array_digest
 from mroi_jax.frames.names import stored_name
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.mapfile.database import check_target
@@ -179,10 +178,13 @@ class PlaceMap(StoreOwner):
         heading: float | None = None,
         channel_order: ChannelOrder = "rgb",
     ) -> Added:
-        """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk"."""
+        """Adds a frame from memory. A name such as "walk/17" puts it next in traverse "walk".
+
+        A map of descriptors takes a vector in place of the image.
+        """
         name = stored_name(name)
         features = describe_image(self._extractor, image_rgb, channel_order)
-        place = Place(name, array_digest(image_rgb), position=position, heading=heading)
+        place = Place(name, Frame(name, image_rgb).digest(), position=position, heading=heading)
         added = self._store.append([place], features)
         return Added(added, skipped=1 - added, blank=added * count_blank(features))
 
@@ -209,6 +211,7 @@ class PlaceMap(StoreOwner):
         `false_accepts` is the share of images from new places whose best match may be accepted.
         With `rotations=4`, the image is tried at each quarter turn. With `within`, only places
         that many metres from `position` are answers. An image file may bring its own position.
+        A map of descriptors takes a vector in place of the image.
         """
         self._index.expected_queries = math.inf  # A camera's further frames will follow.
         confidence_for_rate(false_accepts)
@@ -255,7 +258,13 @@ class PlaceMap(StoreOwner):
             )
             self._index.expected_queries += 0 if sequence else len(frames)
             return describe_frames(
-                extractor, frames, job, turns=turns, on_unreadable=on_unreadable, progress=progress
+                extractor,
+                frames,
+                job,
+                turns=turns,
+                on_unreadable=on_unreadable,
+                progress=progress,
+                needs_digests=False,
             )
 
         def answer(batches: Iterable[Described]) -> Iterator[Answer]:

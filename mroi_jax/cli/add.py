@@ -8,7 +8,7 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, count_lines, counted, say
 from mroi_jax.cli.found import found_sources
-from mroi_jax.cli.source_flags import add_sources, source_options
+from mroi_jax.cli.source_flags import add_descriptors, add_sources, source_options
 from mroi_jax.errors import MroiError
 from mroi_jax.mapfile.database import looks_like_map
 from mroi_jax.mapfile.places import Added
@@ -18,6 +18,7 @@ from mroi_jax.mapfile.store import Store
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser)
+    add_descriptors(parser)
     shared.add_moved_weights(parser)
     parser.add_argument("--prefix", metavar="NAME", default="", help="start each name with NAME/")
     devices.add_processes(parser)

@@ -12,9 +12,11 @@ from mroi_jax.cli import arguments as shared
 from mroi_jax.cli import devices
 from mroi_jax.cli.add import report_added
 from mroi_jax.cli.console import LeftOut, say
+from mroi_jax.cli.descriptors import refuse_network_flags
 from mroi_jax.cli.found import found_sources
-from mroi_jax.cli.source_flags import add_sources, source_options
+from mroi_jax.cli.source_flags import add_descriptors, add_sources, source_options
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.given import extractor_for_frames
 from mroi_jax.extraction.loading import choose_recipe
 from mroi_jax.extraction.recipes import SceneSearch
 from mroi_jax.methods.encoding import HYPERPLANES
@@ -27,10 +29,16 @@ _LONG_BUILD = 100  # Places.
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser)
+    add_descriptors(parser)
     shared.add_extractor(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing map")
     parser.add_argument("--layers", metavar="L,...", type=_layers, help="such as block9,block12")
-    parser.add_argument("--bits", metavar="N", type=shared.positive, help="of a region's code")
+    parser.add_argument(
+        "--bits",
+        metavar="N",
+        type=shared.positive,
+        help="of a region's code, or to keep of each descriptor",
+    )
     parser.add_argument("--image_size", metavar="HxW", type=_size, help="such as 224x308")
     parser.add_argument("--landmarks", metavar="N", type=shared.positive, help="boxes an image")
     parser.add_argument("--regions", choices=["bing", "grid"], help="where the boxes come from")
@@ -46,12 +54,18 @@ def run(arguments: argparse.Namespace) -> int:
     changed = {name: value for name, value in settings.items() if value is not None}
     if changed.keys() & _SCENE_SETTINGS and not arguments.scene_classifier:
         raise MroiError("--scene_threshold and --scene_search need --scene_classifier")
+    refuse_network_flags(arguments, [name for name in changed if name != "bits"])
     left_out = LeftOut()
+    if arguments.descriptors is not None:
+        changed.clear()  # --bits is then for the descriptors, and not for the default recipe.
     recipe = choose_recipe(arguments.recipe, arguments.weights, **changed)
+    listing = found_sources(arguments)
+    extractor = extractor_for_frames(listing.frames, bits=arguments.bits)
     result = build_map(
         arguments.map,
-        found_sources(arguments),
-        recipe,
+        listing,
+        "default" if extractor else recipe,
+        extractor=extractor,
         weights=arguments.weights,
         bing_model=arguments.bing_model,
         scene_classifier=arguments.scene_classifier,

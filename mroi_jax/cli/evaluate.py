@@ -11,7 +11,7 @@ from mroi_jax.cli.console import LeftOut
 from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.output import format_for, opened
 from mroi_jax.cli.report import add_report, requested_report
-from mroi_jax.cli.source_flags import add_sources
+from mroi_jax.cli.source_flags import add_descriptors, add_sources
 from mroi_jax.errors import MroiError
 from mroi_jax.evaluation.judging import evaluate, uses_positions
 from mroi_jax.evaluation.outcome_rows import FORMATS, write_outcomes
@@ -22,6 +22,7 @@ from mroi_jax.evaluation.truth.radius import DEFAULT_RADIUS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser, count=1)
+    add_descriptors(parser)
     shared.add_moved_weights(parser)
     add_ground_truth(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -9,6 +9,7 @@ import numpy as np
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import SINGLE_IMAGES, count_lines, counted, printable
+from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.mapfile.checking import check_database
 from mroi_jax.mapfile.store import Store
 from mroi_jax.search.index import Index
@@ -32,7 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
         scenes, version = store.scene_sizes(), store.format_version()
     places = sum(traverse.places for traverse in traverses)
     size = arguments.map.stat().st_size
-    settings = header.recipe.settings()
+    settings, has_network = header.recipe.settings(), not takes_descriptors(header.recipe)
+    if not has_network:
+        settings = {"name": header.recipe.name} | vars(header.recipe.method)
     scene_weights = header.scene_classifier and header.scene_classifier.weights_location
     if arguments.json:
         facts = {
@@ -55,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     state = "" if finished else ", unfinished: run its `mroi build` or `merge` again"
     paths = [f"  {x.label or SINGLE_IMAGES}: {folder}" for x in traverses for folder in x.folders]
+    weights = f"{header.weights_location or 'no path'}, digest {header.weights_digest[:16]}"
     lines = [
         f"{counted(places, 'place')}, {size / 1e6:.1f} MB, format {version}{state}",
         *count_lines((x.label, x.places) for x in traverses),
@@ -62,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         *(["Paths:", *paths] if paths else ["Paths: none"]),
         f"Recipe: {settings.pop('name')}",
         *(f"  {name}: {json.dumps(value)}" for name, value in settings.items()),
-        f"Weights: {header.weights_location or 'no path'}, digest {header.weights_digest[:16]}",
+        f"Weights: {weights if has_network else 'none, since the descriptors come from elsewhere'}",
         *([f"Scene classifier's weights: {scene_weights}"] if scene_weights else []),
         *_likeness_lines(lookalikes),
         f"Integrity: {'not checked' if arguments.quick else 'ok'}",

@@ -4,15 +4,17 @@ import argparse
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut
+from mroi_jax.cli.descriptors import chosen_extractor
 from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.live import add_live, live_source
 from mroi_jax.cli.output import shows_progress, write_answers
-from mroi_jax.cli.source_flags import add_sources, source_options
+from mroi_jax.cli.source_flags import add_descriptors, add_sources, source_options
 from mroi_jax.sequences.loops import EXCLUDE_RECENT, LoopDetector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser, count=1)
+    add_descriptors(parser)
     add_live(parser)
     shared.add_extractor(parser)
     parser.add_argument(
@@ -34,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         example = next((frame.position for frame in frames if frame.position), None)
         options = source_options(arguments) | {"read_exif": False} if live else {}
         with LoopDetector(
-            shared.extractor(arguments),
+            chosen_extractor(arguments, frames),
             exclude_recent=arguments.exclude_recent,
             false_accepts=arguments.false_accepts,
         ) as detector:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from mroi_jax.cli import arguments as shared
 from mroi_jax.cli.console import LeftOut, counted, say
+from mroi_jax.cli.descriptors import chosen_extractor
 from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.output import format_for, opened, shows_progress
-from mroi_jax.cli.source_flags import add_sources
+from mroi_jax.cli.source_flags import add_descriptors, add_sources
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
@@ -33,6 +34,7 @@ _VIDEO_NEIGHBOURS = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "If the first SOURCE is a map, the others are paired with its places."
     add_sources(parser)
+    add_descriptors(parser)
     shared.add_extractor(parser)
     shared.add_scene_weights(parser)
     parser.add_argument(
@@ -70,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
         root, names = _names(frames, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:
-            places = stack.enter_context(PlaceMap.temporary(shared.extractor(arguments)))
+            places = stack.enter_context(PlaceMap.temporary(chosen_extractor(arguments, frames)))
             places.add(frames, on_unreadable=left_out, progress=progress)
             if not (readable := {place.name for place in places.places()}):
                 raise MroiError("none of the images could be read; check the sources")

@@ -10,13 +10,14 @@ from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.live import add_live, live_source
 from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
-from mroi_jax.cli.source_flags import add_sources
+from mroi_jax.cli.source_flags import add_descriptors, add_sources
 from mroi_jax.errors import MroiError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_map(parser)
     add_sources(parser)
+    add_descriptors(parser)
     add_live(parser)
     shared.add_moved_weights(parser)
     parser.add_argument(

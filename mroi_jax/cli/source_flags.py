@@ -24,6 +24,14 @@ _SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
 }
 
 
+def add_descriptors(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--descriptors",
+        metavar="FILE",
+        help="one vector an image from your own model, in a .npy, an .npz or hloc's HDF5",
+    )
+
+
 def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None:
     parser.add_argument(
         "sources", metavar="SOURCE", nargs=count, help="an image, a video, a bag, or a folder"
@@ -39,5 +47,6 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The fields of `SourceOptions` that the flags set."""
     options = {name: getattr(arguments, name) for name in _SOURCE_OPTIONS}
+    options["descriptors"] = getattr(arguments, "descriptors", None)
     options["read_exif"] = False if arguments.ignore_exif else None
     return {name: value for name, value in options.items() if value is not None}

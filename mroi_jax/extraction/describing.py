@@ -16,6 +16,9 @@ from mroi_jax.distributed import Job
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.extraction.batching import encode, full_batch, joined
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor, to_rgb
+from mroi_jax.extraction.given import encode_vectors, require_suitable, takes_descriptors
+from mroi_jax.extraction.recipes import Recipe
+from mroi_jax.frames.descriptors import checked_vector, is_vector
 from mroi_jax.frames.frame import AnyImage, Frame
 from mroi_jax.frames.images import Picture, array_picture, read_picture, resize_array
 from mroi_jax.frames.pixels import PixelReader
@@ -48,7 +51,14 @@ def describe_image(
     channel_order: ChannelOrder,
     turns: Sequence[int] = UPRIGHT,
 ) -> Features:
-    """An array, a PIL image or a path, as a batch of one. `turns` is as for `describe_frames`."""
+    """An array, a PIL image, a path or a descriptor, as a batch of one.
+
+    `turns` is as for `describe_frames`.
+    """
+    vector = checked_vector(image) if is_vector(image) else None
+    require_suitable(extractor.recipe, vector, "the image", turns)
+    if vector is not None:
+        return encode_vectors(extractor, [vector], alone=True)
     size = size_to_read(extractor, turns)
     if isinstance(image, str | os.PathLike):
         picture = read_picture(Path(image), size)
@@ -68,14 +78,60 @@ def describe_frames(
     turns: Sequence[int] = UPRIGHT,
     on_unreadable: OnUnreadable | None = None,
     progress: bool = False,
+    needs_digests: bool = True,
 ) -> Iterator[Described]:
     """Yields the frames in order. Each process of a job reads a share, and gets all features.
 
-    With several quarter `turns`, the features have a second axis for them.
+    With several quarter `turns`, the features have a second axis for them. Frames that do
+    not suit the extractor raise at once. Those with descriptors are never decoded, and their
+    files are not even read unless the caller `needs_digests`.
     """
+    require_all_suitable(extractor.recipe, frames, turns)
+    report = on_unreadable or raise_error
+    if takes_descriptors(extractor.recipe):
+        return _from_descriptors(extractor, frames, report, progress and job.leads, needs_digests)
     if job.has_several_processes:
-        yield from _in_rounds(job, extractor, frames, turns, on_unreadable or raise_error, progress)
-        return
+        return _in_rounds(job, extractor, frames, turns, report, progress)
+    return _from_pixels(extractor, frames, turns, report, progress)
+
+
+def require_all_suitable(
+    recipe: Recipe, frames: Iterable[Frame], turns: Sequence[int] = UPRIGHT
+) -> None:
+    for frame in frames:
+        require_suitable(recipe, frame.vector, frame.name, turns)
+
+
+def _from_descriptors(
+    extractor: Extractor,
+    frames: Sequence[Frame],
+    on_unreadable: OnUnreadable,
+    progress: bool,
+    needs_digests: bool,
+) -> Iterator[Described]:
+    """The work is so light that each process of a job does all of it."""
+    length = full_batch(extractor)
+    starts = range(0, len(frames), length)
+    for start in tqdm(starts, unit=" batches", disable=None if progress and starts[1:] else True):
+        read, digests = [], []
+        for frame in frames[start : start + length]:
+            try:
+                digests.append(frame.digest() if needs_digests else b"")
+                read.append(frame)
+            except UnreadableImageError as error:
+                on_unreadable(error)
+        if read:
+            features = encode_vectors(extractor, [x.vector for x in read], alone=len(frames) == 1)
+            yield Described(read, features, digests, [None] * len(read))
+
+
+def _from_pixels(
+    extractor: Extractor,
+    frames: Sequence[Frame],
+    turns: Sequence[int],
+    on_unreadable: OnUnreadable,
+    progress: bool,
+) -> Iterator[Described]:
     size, length = size_to_read(extractor, turns), full_batch(extractor)
     for batch in read_batches(frames, size, length, on_unreadable=on_unreadable, progress=progress):
         read, pictures = zip(*batch, strict=True)

@@ -4,12 +4,14 @@ import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from jax.typing import ArrayLike
 from PIL import Image
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import Position
+from mroi_jax.frames.descriptors import NoPixels, is_vector
 from mroi_jax.frames.names import traverse_of
 from mroi_jax.frames.pixels import ArrayReader, FileReader, PixelReader
 from mroi_jax.frames.times import Time
@@ -24,6 +26,7 @@ class Frame:
     Attributes:
         name: Such as "walk/17". What comes before the last slash names its traverse.
         pixels: RGB or grey uint8, a PIL image, the path of an image file, or a `PixelReader`.
+            A frame that has no image may have its descriptor here.
         time: When it was taken: ISO 8601 text, a `datetime`, or seconds as in a ROS stamp.
         position: Where it was taken.
         heading: Which way the camera looked, in degrees clockwise from north, or from local +y.
@@ -32,6 +35,7 @@ class Frame:
             one with an @utm@ name. Frames from a caller are numbered as they come.
         seconds: The time into its video, or its stamp in a KITTI or TUM sequence.
         folder: The folder or the video that holds it, as an absolute path.
+        descriptor: Its vector from your own model, for a map of such vectors.
     """
 
     name: str
@@ -44,6 +48,14 @@ class Frame:
     number: int | None = None
     seconds: float | None = None
     folder: Path | None = None
+    descriptor: ArrayLike | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def vector(self) -> Any:
+        """Its descriptor, whether that came beside its pixels or in their place, or None."""
+        return (
+            self.pixels if self.descriptor is None and is_vector(self.pixels) else self.descriptor
+        )
 
     @property
     def path(self) -> Path | None:
@@ -66,7 +78,7 @@ class Frame:
             return self.pixels
         if isinstance(self.pixels, str | os.PathLike):
             return FileReader(self.path or Path(self.pixels))
-        return ArrayReader(self.pixels)
+        return (NoPixels if is_vector(self.pixels) else ArrayReader)(self.pixels)
 
     def placed(self, position: Position | None, heading: float | None, by: str) -> "Frame":
         """This frame with a new position, or with none, in place of all that it had."""

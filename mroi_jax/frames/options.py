@@ -4,8 +4,22 @@ import dataclasses
 import datetime
 import math
 import os
+from typing import Any
 
 from mroi_jax.errors import MroiError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InMemory:
+    """A caller's arrays. They compare by identity, since `==` would compare them value by value."""
+
+    value: Any = dataclasses.field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, InMemory) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,6 +45,8 @@ class SourceOptions:
         every_seconds: Keeps the first frame of each interval of this length.
         every_metres: Keeps a frame once it is this far from the last one kept.
         sample: Keeps at most this many frames, evenly spaced.
+        descriptors: One vector an image from your own model: a .npy, .npz or HDF5 file, an array
+            with a row for each listed image in natural order, or a dict of vectors by name.
     """
 
     positions: str | os.PathLike[str] | None = None
@@ -51,8 +67,11 @@ class SourceOptions:
     every_seconds: float | None = None
     every_metres: float | None = None
     sample: int | None = None
+    descriptors: Any = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.descriptors, str | os.PathLike | InMemory | None):
+            object.__setattr__(self, "descriptors", InMemory(self.descriptors))
         thinning = ("every_nth", "every_seconds", "every_metres", "sample")
         for name in ("max_gap", "capture_rate", *thinning):
             value = getattr(self, name)

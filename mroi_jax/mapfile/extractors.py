@@ -5,6 +5,7 @@ import os
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.given import takes_descriptors, without_network
 from mroi_jax.extraction.loading import Weights, assemble
 from mroi_jax.mapfile.format_1 import directly_rounded_digest
 from mroi_jax.mapfile.header import Header
@@ -26,6 +27,13 @@ def extractor_for(
         if classifier is None:
             raise MroiError(f"{store.path} has no scene classifier; leave out --scene_weights")
         classifier = dataclasses.replace(classifier, weights_location=os.fspath(scene_weights))
+    if takes_descriptors(header.recipe):
+        if weights is not None:
+            raise MroiError(
+                f"{store.path} holds descriptors and has no network; leave out --weights"
+            )
+        require_own_extractor(store, extractor := without_network(header.recipe))
+        return extractor
     weights = weights or _recorded_weights(header)
     if weights is None and header.weights_digest.startswith(OWN_WEIGHTS):
         raise MroiError(

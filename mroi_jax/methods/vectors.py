@@ -53,8 +53,12 @@ class Vectors(Method):
         return self.changed(floats=network.length)
 
     def make_parameters(self, network: NetworkFacts, given: Mapping[str, Any]) -> Parameters:
-        bits = self.global_words * WORD_BITS
-        return {"projection": StructuredProjection.draw(network.length, bits, seed=self.seed)}
+        return self.drawn_parameters()
+
+    def drawn_parameters(self) -> Parameters:
+        """They follow from the length and the seed, and from nothing in a map."""
+        inputs, bits = self.floats or 0, self.global_words * WORD_BITS
+        return {"projection": StructuredProjection.draw(inputs, bits, seed=self.seed)}
 
     def describe(self, parameters: Parameters, batch: Batch) -> Features:
         layers = [layer.reshape(len(layer), -1) for layer in batch.layers()]
@@ -88,3 +92,17 @@ class Vectors(Method):
         if self.bits:
             return encoding.cosines_by_bits(queries, candidates, distances, self.bits)
         return super().score_candidates(queries, candidates, distances)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GivenVectors(Vectors):
+    """The vectors come with the frames, from a model that ran elsewhere."""
+
+    name = "descriptors"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("the length of a descriptor", self.floats, MAX_VALUES, lowest=2)
+
+    def batch_size(self) -> int:
+        return 32

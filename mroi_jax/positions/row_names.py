@@ -30,10 +30,15 @@ def frame_keys(frames: Sequence[Frame]) -> list[str]:
 
 def row_keys(table: PositionTable, column: int, frames: Sequence[Frame]) -> list[str | None]:
     """The key of the frame that each cell of the column names, if any."""
-    paths, cells = frame_keys(frames), table.texts(column)
+    typed = zip(table.texts(column), map(table.where, table.rows), strict=True)
+    return keys_named(list(typed), frames)
+
+
+def keys_named(typed: Sequence[tuple[str, str]], frames: Sequence[Frame]) -> list[str | None]:
+    """The key of the frame that each name means, if any. Each comes with where it was typed."""
+    paths, cells = frame_keys(frames), [cell for cell, _ in typed]
     path_of = {frame.name: path for frame, path in zip(frames, paths, strict=True)}
     by_path, by_name = (NameMatcher(names, cells) for names in (paths, path_of))
-    typed = list(zip(cells, map(table.where, table.rows), strict=True))
     keys = [by_path.find(*cell) for cell in typed]
     # A path from another computer agrees only as far as the name. It yields to one that agrees
     # all the way, so that summer/rgb/0.png never stands in for winter/rgb/0.png.

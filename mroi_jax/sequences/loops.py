@@ -12,7 +12,12 @@ from PIL import Image
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import as_stored, full_batch
-from mroi_jax.extraction.describing import describe_frames, describe_image, one_by_one
+from mroi_jax.extraction.describing import (
+    describe_frames,
+    describe_image,
+    one_by_one,
+    require_all_suitable,
+)
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.live import describe_each, warm_up
 from mroi_jax.extraction.loading import load_extractor
@@ -54,7 +59,8 @@ class LoopDetector(StoreOwner):
     and the view must have changed in between.
 
     Args:
-        extractor: By default, that of the default recipe.
+        extractor: By default, that of the default recipe. With a `descriptor_extractor`, frames
+            are vectors, or come with `descriptors`.
         exclude_recent: How many of the latest frames a loop cannot lead to.
         false_accepts: The share of frames in new places that may pass for loops.
     """
@@ -124,11 +130,16 @@ class LoopDetector(StoreOwner):
         frames = open_sources(source, "", SourceOptions(**options), size_for)
         if isinstance(frames, list):
             require_one_route(frames, "a search for loops")
+            require_all_suitable(extractor.recipe, frames)
         batches = (
             batch
             for group in frame_groups(frames, full_batch(extractor), size_for)
             for batch in describe_frames(
-                extractor, group, on_unreadable=on_unreadable, progress=progress
+                extractor,
+                group,
+                on_unreadable=on_unreadable,
+                progress=progress,
+                needs_digests=False,
             )
         )
         return (

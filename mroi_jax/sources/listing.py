@@ -17,6 +17,7 @@ from mroi_jax.kernels.resize import Size
 from mroi_jax.positions.placing import place_frames
 from mroi_jax.sources.bag_files import is_bag_folder
 from mroi_jax.sources.bags import list_bag
+from mroi_jax.sources.descriptor_rows import require_descriptors, with_descriptors
 from mroi_jax.sources.folders import list_folder, list_image, passed_over, walk
 from mroi_jax.sources.streams import Intake, in_groups, spooled
 from mroi_jax.sources.thinning import thin
@@ -73,8 +74,13 @@ class Listing:
                 listed += _list_path(item, options, left_out) if is_path else [intake(item)]
         else:
             listed = spooled(map(intake, items), size)
+        if options.descriptors is not None:
+            listed = with_descriptors(listed, options.descriptors)
         placed = place_frames(listed, options)
-        return cls(options, listed, left_out, placed, thin(placed, options))
+        frames = thin(placed, options)
+        if options.descriptors is not None:
+            require_descriptors(frames, options.descriptors)
+        return cls(options, listed, left_out, placed, frames)
 
 
 Sources = Source | Frame | Iterable[Source] | Iterable[Frame] | Listing

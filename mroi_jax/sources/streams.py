@@ -15,6 +15,7 @@ import numpy as np
 
 from mroi_jax.errors import MroiError
 from mroi_jax.frames.coordinates import checked
+from mroi_jax.frames.descriptors import checked_vector
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target, resize_array, size_of
 from mroi_jax.frames.names import stored_name
@@ -36,6 +37,8 @@ class Intake:
                 "Frame(name, pixels), or see add_image and localize"
             )
         if isinstance(frame.folder, Path) and frame.folder.is_absolute():
+            if frame.vector is not None:
+                checked_vector(frame.vector, f"the descriptor of {frame.name}")
             return frame  # A source has listed it.
         if frame.folder is not None:
             raise MroiError(
@@ -45,6 +48,8 @@ class Intake:
         frame = dataclasses.replace(_with_time_as_text(frame), name=stored_name(frame.name))
         if frame.position is not None:
             checked(frame.position, frame.name)
+        if frame.vector is not None:
+            frame = _with_own_vector(frame)
         if frame.number is None:
             frame = dataclasses.replace(frame, number=self._counts[frame.traverse])
         self._counts[frame.traverse] += 1
@@ -88,6 +93,13 @@ def _taken(frame: Frame, size: Target) -> Picture | None:
         return reader.read(size)
     except MroiError as error:
         raise MroiError(f"{frame.name}: {error}") from error
+
+
+def _with_own_vector(frame: Frame) -> Frame:
+    """With a checked copy. A model may fill the same array with its next descriptor."""
+    vector = checked_vector(frame.vector, f"the descriptor of {frame.name}").copy()
+    pixels = vector if frame.pixels is frame.vector else frame.pixels
+    return dataclasses.replace(frame, pixels=pixels, descriptor=vector)
 
 
 def _with_time_as_text(frame: Frame) -> Frame:
