@@ -16,7 +16,7 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner
+from experiments import common, runner, traverses
 from experiments.acceptance_cases import ROUTES, Case
 from experiments.traverses import Traverses, in_calls, padded_map
 from mroi_jax.extraction.batching import joined
@@ -143,5 +143,15 @@ def main() -> None:
     runner.table(["--false_accepts", f"Accepted, pooled over {', '.join(_FITTED_ON)}"], shares)
 
 
+def obeyed() -> runner.Flags:
+    by_route = {
+        "nordland": traverses.NORDLAND_FLAGS,
+        "london": [traverses.LONDON_STEP],
+        "scenes": [traverses.SCENES_STEP],
+    }
+    of_routes = [flag for route in _ROUTES.value for flag in by_route.get(route, ())]
+    return [common.DATA, *common.recipe_flags(), *of_routes]
+
+
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=obeyed)

@@ -12,7 +12,7 @@ from absl import flags
 
 import mroi_jax as mroi
 from experiments import common, runner
-from experiments.traverses import Traverses, frames_of
+from experiments.traverses import LONDON_STEP, Traverses, frames_of
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
 from mroi_jax.search.areas import Area
@@ -69,4 +69,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, common.WEIGHTS, LONDON_STEP])

@@ -89,7 +89,7 @@ def build(folder: Path, source: list[object]) -> measuring.Cost:
 
 
 def main() -> None:
-    frames = 40 if runner.QUICK.value else _FRAMES.value
+    frames = runner.unless_quick(_FRAMES, 40)
     drive, rows = Drive(frames), []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -109,4 +109,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main, "rosbags")
+    runner.run(main, "rosbags", obeys=lambda: [common.DATA, common.RECIPE, runner.QUICK])

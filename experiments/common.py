@@ -33,6 +33,8 @@ BING_MODEL = flags.DEFINE_string("bing_model", None, "BING's folder; by default,
 NETWORKS = flags.DEFINE_list("networks", list(CAFFE_WEIGHTS), "The Caffe networks to run.")
 RECIPE = flags.DEFINE_string("recipe", "default", "For the experiments that run one recipe.")
 
+_WEIGHTS_OF_NETWORKS = CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS}
+
 LONDON_METRES = 25  # A place this near is right.
 
 # As (map, queries).
@@ -50,8 +52,22 @@ def load(name: str, **options: Any) -> mroi.Extractor:
 
 
 def weights_for(recipe: str) -> str | None:
-    flag = (CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS}).get(mroi.get_recipe(recipe).network)
+    flag = _WEIGHTS_OF_NETWORKS.get(mroi.get_recipe(recipe).network)
     return None if flag is None else flag.value
+
+
+def flags_for(*recipes: str) -> list[flags.FlagHolder[Any]]:
+    """The flags that take effect when `load` loads these recipes."""
+    chosen = list(map(mroi.get_recipe, recipes))
+    found = [
+        flag for name, flag in _WEIGHTS_OF_NETWORKS.items() if name in {x.network for x in chosen}
+    ]
+    return found + [BING_MODEL] * any(getattr(x, "regions", None) == "bing" for x in chosen)
+
+
+def recipe_flags() -> list[flags.FlagHolder[Any]]:
+    """--recipe, and the flags for the weights of the one that it names."""
+    return [RECIPE, *flags_for(RECIPE.value)]
 
 
 def gardens(traverse: str) -> Path:

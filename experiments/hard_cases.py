@@ -1,22 +1,26 @@
 """Recall@1 under distortions, with distractors, across shapes of frame, and on Nordland.
 
-python -m experiments.hard_cases [--recipe NAME]
+python -m experiments.hard_cases [--recipe NAME] [--map FOLDER --queries FOLDER ...]
+
+The distractors and Nordland are left out on your own routes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
+from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner
-from experiments.traverses import Traverses, best_places, percent_within
-from mroi_jax.extraction.batching import joined
+from experiments import common, routes, runner, traverses
+
+Change = Callable[[np.ndarray], np.ndarray]
 
 HEIGHT, WIDTH = 360, 640
 
 
-def turned(degrees: float, zoom: float) -> Callable[[np.ndarray], np.ndarray]:
+def turned(degrees: float, zoom: float) -> Change:
     move = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), degrees, zoom)
     return lambda frame: cv2.warpAffine(frame, move, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REFLECT)
 
@@ -31,7 +35,7 @@ def portrait(frame: np.ndarray) -> np.ndarray:
     return frame[:, left : WIDTH - left]
 
 
-CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+CHANGES: dict[str, Change] = {
     "Zoom of 1.4": turned(0, 1.4),
     "Roll of 12°": turned(12, 1),
     "Barrel distortion": barrel,
@@ -42,31 +46,44 @@ CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def changed(frames: list[mroi.Frame], change: Change) -> list[mroi.Frame]:
+    """The frames at 360x640 and changed, with their names and positions."""
+    photos = common.read_frames(frames, (HEIGHT, WIDTH))
+    return [replace(x, pixels=change(photo)) for x, photo in zip(frames, photos, strict=True)]
+
+
+def cases(pair: routes.Pair) -> Iterator[tuple[str, routes.Pair]]:
+    for label, change in CHANGES.items():
+        yield label, replace(pair, queries=changed(pair.queries, change))
+    yield "A map of portrait crops", replace(pair, places=changed(pair.places, portrait))
+    if not routes.are_given():
+        # They are numbered far past the route, so that none counts as a right place.
+        numbered = enumerate(traverses.frames_of("scenes"), start=10**6)
+        scenes = [mroi.Frame(f"scenes/{number}", frame.pixels) for number, frame in numbered]
+        yield "Scenes as distractors", replace(pair, places=pair.places + scenes)
+
+
 def main() -> None:
-    codes = Traverses(common.load(common.RECIPE.value))
+    pairs, extractor = routes.pairs(common.GARDENS_PAIRS[:2]), common.load(common.RECIPE.value)
 
-    def recall(places: mroi.Features, queries: mroi.Features, tolerance: int = 2) -> float:
-        best = best_places(codes.extractor.recipe, places, queries).place_ids
-        return percent_within(np.asarray(best), tolerance)
+    def recall(pair: routes.Pair) -> float:
+        return round(pair.evaluate(extractor).recall_percent[1], 1)
 
-    def changed(traverse: str, change: Callable[[np.ndarray], np.ndarray]) -> mroi.Features:
-        frames = common.read_frames(common.gardens(traverse), (HEIGHT, WIDTH))
-        return codes.of_frames(list(map(change, frames)))
+    columns = [{label: recall(case) for label, case in cases(pair)} for pair in pairs]
+    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+    title = f"Recall@1, with {pairs[0].rule_in_words}"
+    runner.table(["Change", *(pair.name for pair in pairs)], rows, title)
+    if not routes.are_given():
+        summer, winter = (routes.as_frames(x, traverses.nordland(x)) for x in ("summer", "winter"))
+        nordland = routes.Pair("Nordland, summer / winter", summer, winter, {"tolerance": 1})
+        runner.table(["Route", "Recall@1 within 1 frame"], [[nordland.name, recall(nordland)]])
 
-    names, day = ("day_left", "night_right"), codes["day_right"]
-    rows = [
-        [label, *(recall(day, changed(x, change)) for x in names)]
-        for label, change in CHANGES.items()
-    ]
-    maps = {
-        "A map of portrait crops": changed("day_right", portrait),
-        "Scenes as distractors": joined([day, codes["scenes"]]),
-    }
-    rows += [[label, *(recall(places, codes[x]) for x in names)] for label, places in maps.items()]
-    runner.table(["Change", *names], rows, "Recall@1 within 2 frames, with day_right as the map")
-    nordland = recall(codes["summer"], codes["winter"], tolerance=1)
-    runner.table(["Route", "Recall@1 within 1 frame"], [["Nordland, summer / winter", nordland]])
+
+def obeyed() -> runner.Flags:
+    of_our_data = [] if routes.are_given() else [traverses.SCENES_STEP, *traverses.NORDLAND_FLAGS]
+    return [*routes.obeyed(), *common.recipe_flags(), *of_our_data]
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    flags.set_default(routes.TOLERANCE, 2)
+    runner.run(main, obeys=obeyed)

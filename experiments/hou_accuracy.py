@@ -47,28 +47,33 @@ def measures(curve: mroi.Curve) -> np.ndarray:
     return 100 * np.array([*figures, curve.average_precision])
 
 
+def recipes() -> list[str]:
+    return [f"{x}-{network}" for network in common.NETWORKS.value for x in _METHODS.value]
+
+
 def main() -> None:
-    pairs = routes.pairs()
+    pairs, extractors = routes.pairs(), {name: common.load(name) for name in recipes()}
     drawn, plots = runner.figure(columns=len(pairs))
     for number, (pair, axes) in enumerate(zip(pairs, plots, strict=True), start=1):
+        measured = {}
+        for name, result in pair.compare(extractors).items():
+            picture = runner.path(f"_{number}_{name}.png")
+            draw_landmarks(extractors[name], pair, result.outcomes, picture)
+            curve = hous_curve(result.outcomes)
+            routes.draw_curve(axes, curve, name, pair.name)
+            measured[name] = measures(curve)
         rows = []
         for network in common.NETWORKS.value:
-            measured = {}
-            for method in _METHODS.value:
-                name = f"{method}-{network}"
-                extractor = common.load(name)
-                outcomes = pair.evaluate(extractor).outcomes
-                draw_landmarks(extractor, pair, outcomes, runner.path(f"_{number}_{name}.png"))
-                curve = hous_curve(outcomes)
-                routes.draw_curve(axes, curve, name, pair.name)
-                measured[method] = measures(curve)
-                rows.append([name, *measured[method]])
-            for first, second in itertools.combinations(measured, 2):
-                rows.append([f"{first} minus {second}", *(measured[first] - measured[second])])
+            own = {x: measured[f"{x}-{network}"] for x in _METHODS.value}
+            rows += [[f"{method}-{network}", *figures] for method, figures in own.items()]
+            for first, second in itertools.combinations(own, 2):
+                rows.append([f"{first} minus {second}", *(own[first] - own[second])])
         header = ["Recipe", "Precision at 100% recall", "Recall at 100% precision", "AP"]
         runner.table(header, rows, f"{pair.name}, with {pair.rule_in_words}")
     runner.save(drawn)
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main, obeys=lambda: [*routes.obeyed(), common.NETWORKS, *common.flags_for(*recipes())]
+    )

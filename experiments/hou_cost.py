@@ -88,5 +88,10 @@ def main() -> None:
         )
 
 
+def obeyed() -> runner.Flags:
+    recipes = [f"{x}-{network}" for network in common.NETWORKS.value for x in METHODS]
+    return [common.NETWORKS, *common.flags_for(*recipes), *[common.DATA] * (not _IMAGE.value)]
+
+
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=obeyed)

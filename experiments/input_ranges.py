@@ -71,4 +71,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, common.WEIGHTS])

@@ -49,4 +49,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, *common.recipe_flags(), runner.QUICK])

@@ -48,4 +48,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, *common.recipe_flags()])

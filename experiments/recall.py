@@ -1,6 +1,6 @@
-"""Recall@1 of a recipe on Gardens Point, over several projections.
+"""Recall@1 of a recipe over several projections.
 
-python -m experiments.recall [--recipe NAME]
+python -m experiments.recall [--recipe NAME] [--map FOLDER --queries FOLDER ...]
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner
+from experiments import common, routes, runner
 from experiments.traverses import Traverses, best_places, percent_within
 from mroi_jax.networks.precision import Precision
 
@@ -42,27 +42,27 @@ def recall_of_codes(recipe: mroi.Recipe, codes: Callable[[str], mroi.Features]) 
 
 
 def main() -> None:
-    by_seed = [
-        gardens_recall(common.load(common.RECIPE.value, precision=_PRECISION.value, seed=seed))
-        for seed in range(_SEEDS.value)
-    ]
-    targets = TARGETS.get(common.RECIPE.value, (None,) * 3)
-    runner.table(
-        ["Map / queries", "Mean", "Standard deviation", "By seed, from 0", "Target"],
-        (
-            [
-                " / ".join(pair),
-                f"{recalls.mean():.1f}",
-                f"{recalls.std(ddof=1):.1f}" if len(recalls) > 1 else "",
-                ", ".join(map(str, recalls)),
-                f"{target}: {runner.verdict(recalls.mean() >= target)}" if target else "",
-            ]
-            for pair, recalls, target in zip(
-                common.GARDENS_PAIRS, np.transpose(by_seed), targets, strict=True
-            )
-        ),
-    )
+    name, pairs = common.RECIPE.value, routes.pairs()
+    extractors = {
+        f"seed {seed}": common.load(name, precision=_PRECISION.value, seed=seed)
+        for seed in range(runner.unless_quick(_SEEDS, 1))
+    }
+    targets = dict(zip(map(" / ".join, common.GARDENS_PAIRS), TARGETS.get(name, ()), strict=False))
+    rows = []
+    for pair in pairs:
+        recalls = np.array(
+            [round(x.recall_percent[1], 1) for x in pair.compare(extractors).values()]
+        )
+        spread = f"{recalls.std(ddof=1):.1f}" if len(recalls) > 1 else ""
+        target = None if routes.are_given() else targets.get(pair.name)
+        verdict = f"{target}: {runner.verdict(recalls.mean() >= target)}" if target else ""
+        rows.append(
+            [pair.name, f"{recalls.mean():.1f}", spread, ", ".join(map(str, recalls)), verdict]
+        )
+    header = ["Map / queries", "Mean", "Standard deviation", "By seed, from 0", "Target"]
+    runner.table(header, rows, f"Recall@1 of {name}, with {pairs[0].rule_in_words}")
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    flags.set_default(routes.TOLERANCE, TOLERANCE)
+    runner.run(main, obeys=lambda: [*routes.obeyed(), *common.recipe_flags()])

@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
@@ -26,6 +27,8 @@ _SKIP = flags.DEFINE_list(
 )
 _SAMPLE = flags.DEFINE_integer("sample", None, "Then keep this many frames, evenly spaced.")
 
+THINNING = (_EVERY_NTH, _SKIP, _SAMPLE, runner.QUICK)  # What `frames` obeys.
+
 _QUICK_FRAMES = 16
 
 
@@ -44,25 +47,49 @@ class Pair:
             f"--{name} {value}" for name, value in self.rule.items() if value is not None
         )
 
+    def compare(self, extractors: Mapping[str, mroi.Extractor]) -> dict[str, mroi.Evaluation]:
+        """Each one's evaluation by `mroi.compare`, whose cache describes a traverse only once."""
+        found = mroi.compare(self.places, self.queries, extractors, timed=False, **self.rule)
+        return {name: method.evaluation for name, method in found.methods.items()}
+
     def evaluate(self, extractor: mroi.Extractor) -> mroi.Evaluation:
-        with mroi.PlaceMap.temporary(extractor) as places:
-            places.add(self.places)
-            return mroi.evaluate(places, self.queries, **self.rule)
+        return self.compare({"only": extractor})["only"]
+
+    def verdicts(self) -> np.ndarray:
+        """The `Verdict` on each query and place, for an experiment that searches by itself."""
+        truth = mroi.choose_ground_truth(queries=self.queries, places=self.places, **self.rule)
+        return np.array([[truth.judge(q.name, p.name) for p in self.places] for q in self.queries])
+
+
+def are_given() -> bool:
+    """Whether the flags name the user's own routes."""
+    return bool(_MAPS.value or _QUERIES.value)
+
+
+def obeyed() -> list[flags.FlagHolder[Any]]:
+    """The flags that take effect in `pairs`."""
+    found: list[flags.FlagHolder[Any]] = [_MAPS, _QUERIES, _RADIUS, _GROUND_TRUTH, *THINNING]
+    if _RADIUS.value is not None:
+        found += [_MAP_POSITIONS, _QUERY_POSITIONS]
+    elif not _GROUND_TRUTH.value:
+        found.append(TOLERANCE)
+    return found if are_given() else [*found, common.DATA]
 
 
 def pairs(default: Sequence[tuple[str, str]] = common.GARDENS_PAIRS) -> list[Pair]:
-    """Those that the flags name, or else Gardens Point's. Quick mode takes the first."""
+    """Those that the flags name, or else Gardens Point's, of which quick mode takes the first."""
     if len(_MAPS.value) != len(_QUERIES.value):
         raise mroi.MroiError("--map and --queries come in pairs; give as many of each")
     sources = list(zip(_MAPS.value, _QUERIES.value, strict=True)) or [
-        (str(common.gardens(first)), str(common.gardens(second))) for first, second in default
+        (str(common.gardens(first)), str(common.gardens(second)))
+        for first, second in default[: 1 if runner.QUICK.value else None]
     ]
     files = [_MAP_POSITIONS, _QUERY_POSITIONS, _GROUND_TRUTH]
     for flag in files:
         if len(flag.value) not in (0, len(sources)):
             raise mroi.MroiError(f"--{flag.name} comes once for each pair, or not at all")
     found: Any = itertools.zip_longest(sources, *(flag.value for flag in files))
-    return [_pair(*x) for x in itertools.islice(found, 1 if runner.QUICK.value else None)]
+    return [_pair(*x) for x in found]
 
 
 def frames(source: str | Path, positions: str | None = None) -> list[Frame]:
@@ -74,6 +101,10 @@ def frames(source: str | Path, positions: str | None = None) -> list[Frame]:
     count = min(_SAMPLE.value or len(files), len(files))
     files = [files[index * len(files) // count] for index in range(count)]
     return files[: _QUICK_FRAMES if runner.QUICK.value else None]
+
+
+def as_frames(traverse: str, images: Iterable[np.ndarray]) -> list[Frame]:
+    return [Frame(f"{traverse}/{number}", image) for number, image in enumerate(images)]
 
 
 def draw_curve(axes: Any, curve: mroi.Curve, label: str, title: str) -> None:

@@ -1,7 +1,7 @@
 """Runs an experiment, and records its tables and plots with the settings that made them.
 
-In `--output`, NAME.md gets the tables, NAME.json the same with all flags and versions, and
-NAME*.png the plots.
+In `--output`, NAME.md gets the tables, NAME.json the same with the versions and the flags that it
+obeys, and NAME*.png the plots. Any other flag is refused before the work starts.
 """
 
 import importlib.metadata
@@ -11,7 +11,7 @@ import platform
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 from absl import app, flags, logging
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 OUTPUT = flags.DEFINE_string("output", "results", "The folder for tables, plots and JSON.")
 QUICK = flags.DEFINE_bool("quick", False, "Run a small part, to check that the script works.")
+
+Value = TypeVar("Value")
+Flags = Iterable[flags.FlagHolder[Any]]
 
 _PACKAGES = ("mroi-jax", "jax", "jaxlib", "flax", "numpy")
 
@@ -73,13 +76,32 @@ def machine(*packages: str) -> str:
     return ", ".join([_device(), *map(" ".join, _versions(packages).items())])
 
 
-def run(main: Callable[[], None], *packages: str) -> None:
-    """Parses the flags and calls `main`. `packages` are peers whose versions matter."""
+def unless_quick(flag: flags.FlagHolder[Value], quick: Value) -> Value:
+    """A flag's value. In quick mode its default is `quick`."""
+    return quick if QUICK.value and not flag.present else flag.value
+
+
+def run(
+    main: Callable[[], None],
+    *packages: str,
+    obeys: Callable[[], Flags] | None = None,
+    ignores: Callable[[], Flags] = tuple,
+) -> None:
+    """Parses the flags and calls `main`. `packages` are peers whose versions matter.
+
+    An experiment obeys --output and the flags of its own script or package. Both functions are
+    called once the flags are parsed, so their answers may depend on those.
+
+    Args:
+        obeys: Gives the flags of other modules that it obeys too. By default, all of them.
+        ignores: Gives those of its own flags that the others leave without effect.
+    """
 
     def recorded(argv: list[str]) -> None:
         if argv[1:]:
             raise app.UsageError(f"unexpected argument {argv[1]}")
         try:
+            settings = _obeyed_settings(obeys, ignores)
             Path(OUTPUT.value).mkdir(parents=True, exist_ok=True)
             say(machine(*packages))
             if QUICK.value:
@@ -90,7 +112,7 @@ def run(main: Callable[[], None], *packages: str) -> None:
         facts = {
             "device": _device(),
             "versions": _versions(packages),
-            "settings": _settings(),
+            "settings": settings,
             "tables": _tables,
         }
         path(".json").write_text(json.dumps(facts, indent=1, default=_plain), encoding="utf-8")
@@ -117,13 +139,25 @@ def _version(package: str) -> str:
     return next((x.version for x in importlib.metadata.distributions(name=package)), "unknown")
 
 
-def _settings() -> dict[str, object]:
-    return {
-        flag.name: flag.value
-        for module, defined in flags.FLAGS.flags_by_module_dict().items()
-        if module == sys.argv[0] or module.startswith("experiments")
-        for flag in defined
-    }
+def _obeyed_settings(
+    obeys: Callable[[], Flags] | None, ignores: Callable[[], Flags]
+) -> dict[str, object]:
+    """The values of the flags that take effect. Raises if any other was given."""
+    script, by_module = sys.modules["__main__"], flags.FLAGS.flags_by_module_dict()
+    package = f"{script.__package__}." if Path(sys.argv[0]).stem == "__main__" else None
+    defined, obeyed = {}, {OUTPUT.name, *(flag.name for flag in (obeys or tuple)())}
+    for module, some in by_module.items():
+        if module == sys.argv[0] or module.startswith("experiments"):
+            defined |= {flag.name: flag for flag in some}
+            if obeys is None or module == sys.argv[0] or (package and module.startswith(package)):
+                obeyed |= {flag.name for flag in some}
+    obeyed -= {flag.name for flag in ignores()}
+    if ignored := [f"--{x}" for x, flag in defined.items() if flag.present and x not in obeyed]:
+        raise MroiError(
+            f"this run would ignore {', '.join(ignored)}; leave that out. "
+            f"It obeys {', '.join(f'--{name}' for name in sorted(obeyed))}"
+        )
+    return {name: flag.value for name, flag in defined.items() if name in obeyed}
 
 
 def _cell(value: object) -> str:

@@ -20,7 +20,7 @@ import mroi_jax as mroi
 from experiments import common, runner
 from experiments.sweep import measuring
 from experiments.synthetic import SIDE, open_synthetic_map
-from experiments.traverses import Traverses
+from experiments.traverses import NORDLAND_FLAGS, SCENES_STEP, Traverses
 from mroi_jax.extraction.batching import joined
 from mroi_jax.kernels.halves import CodeIndex
 from mroi_jax.mapfile.store import Store
@@ -156,4 +156,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, common.WEIGHTS, SCENES_STEP, *NORDLAND_FLAGS])

@@ -1,17 +1,20 @@
 """Errors of --sequence beside single images and SeqSLAM, and what it accepts.
 
-python -m experiments.sequence [--recipe NAME]
+python -m experiments.sequence [--recipe NAME] [--map FOLDER --queries FOLDER ...]
+
+Your own routes get only the table of errors.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner
+from experiments import common, routes, runner
 from experiments.acceptance_cases import MARGIN
-from experiments.traverses import Traverses, best_places
+from experiments.traverses import NORDLAND_FLAGS, Traverses, best_places
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.store import Store
 from mroi_jax.search.confidence import FALSE_ACCEPTS
@@ -42,26 +45,47 @@ def in_sequence(
     return np.array([int(x.place[5:]) for x in best]), np.array([x.accepted for x in best])
 
 
-def main() -> None:
-    codes, thumbnails = (Traverses(common.load(x)) for x in (common.RECIPE.value, "seqslam"))
-    errors, accepting = [], []
-    for mapped, seen in (*common.GARDENS_PAIRS, ("summer", "winter")):
-        name, tolerance = f"{mapped} / {seen}", 1 if seen == "winter" else 2
-        alone = np.asarray(
-            best_places(codes.extractor.recipe, codes[mapped], codes[seen]).place_ids
-        )
-        for label, order in orders(len(alone)):
-            found = [in_sequence(x, x[mapped], x[seen][order])[0] for x in (codes, thumbnails)]
-            counts = [int((abs(x - order) > tolerance).sum()) for x in (*found, alone[order])]
-            is_met = counts[0] <= min(counts[1] / 2, counts[2])
-            errors.append([name, label, len(order), *counts, runner.verdict(is_met)])
+def error_rows(
+    name: str, sides: Sequence[tuple[Traverses, mroi.Features, mroi.Features]], is_wrong: np.ndarray
+) -> Iterator[list[object]]:
+    """`sides` has the map and the queries as the recipe describes them, and then as SeqSLAM does."""
+    codes, places, queries = sides[0]
+    alone = np.asarray(best_places(codes.extractor.recipe, places, queries).place_ids)
+    for label, order in orders(len(alone)):
+        found = [in_sequence(x, mapped, seen[order])[0] for x, mapped, seen in sides]
+        counts = [int(is_wrong[order, x].sum()) for x in (*found, alone[order])]
+        is_met = counts[0] <= min(counts[1] / 2, counts[2])
+        yield [name, label, len(order), *counts, runner.verdict(is_met)]
 
-        frames, half = np.arange(len(alone)), len(alone) // 2
-        for label, order in (("Leaving", frames), ("Joining", frames[::-1])):
-            best, accepted = in_sequence(codes, codes[mapped][:half], codes[seen][order])
-            known = (accepted & (abs(best - order) <= 3))[order < half]
-            new = accepted[order >= half - 1 + MARGIN]
-            accepting.append([name, label, 100 * float(new.mean()), 100 * float(known.mean())])
+
+def accepting_rows(codes: Traverses, mapped: str, seen: str) -> Iterator[list[object]]:
+    frames, half = np.arange(codes[seen].images), codes[seen].images // 2
+    for label, order in (("Leaving", frames), ("Joining", frames[::-1])):
+        best, accepted = in_sequence(codes, codes[mapped][:half], codes[seen][order])
+        known = (accepted & (abs(best - order) <= 3))[order < half]
+        new = accepted[order >= half - 1 + MARGIN]
+        yield [f"{mapped} / {seen}", label, 100 * float(new.mean()), 100 * float(known.mean())]
+
+
+def main() -> None:
+    pairs = routes.pairs() if routes.are_given() else []
+    both = [Traverses(common.load(x)) for x in (common.RECIPE.value, "seqslam")]
+    errors: list[list[object]] = []
+    accepting: list[list[object]] = []
+    for pair in pairs:
+        is_wrong, describe = pair.verdicts() == mroi.Verdict.WRONG, common.describe_source
+        sides = [
+            (x, describe(x.extractor, pair.places), describe(x.extractor, pair.queries))
+            for x in both
+        ]
+        errors += error_rows(pair.name, sides, is_wrong)
+    for mapped, seen in () if pairs else (*common.GARDENS_PAIRS, ("summer", "winter")):
+        frames = np.arange(both[0][seen].images)
+        is_wrong = abs(frames[:, None] - frames) > (1 if seen == "winter" else 2)
+        errors += error_rows(
+            f"{mapped} / {seen}", [(x, x[mapped], x[seen]) for x in both], is_wrong
+        )
+        accepting += accepting_rows(both[0], mapped, seen)
     header = [
         "--sequence",
         "seqslam",
@@ -69,9 +93,16 @@ def main() -> None:
         "Half of seqslam's, and no more than single",
     ]
     runner.table(["Map / queries", "Frames", "Queries", *header], errors, "Wrong best matches")
-    header = ["Map / queries", "The route", "New accepted, %", "Known accepted and right, %"]
-    runner.table(header, accepting, "With the first half as the map")
+    if accepting:
+        header = ["Map / queries", "The route", "New accepted, %", "Known accepted and right, %"]
+        runner.table(header, accepting, "With the first half as the map")
+
+
+def obeyed() -> runner.Flags:
+    of_routes = routes.obeyed() if routes.are_given() else [common.DATA, *NORDLAND_FLAGS]
+    return [*common.recipe_flags(), *of_routes]
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    flags.set_default(routes.TOLERANCE, 2)
+    runner.run(main, obeys=obeyed)

@@ -1,6 +1,7 @@
 """Recall@1 of single images on every route that we have, for any recipe or for plain VLAD.
 
 python -m experiments.suite [--recipe NAME | --recipe vlad] [--routes london,essex,...]
+python -m experiments.suite [--recipe NAME | --recipe vlad] --map FOLDER --queries FOLDER ...
 
 Learned heads are never scored on places that they were trained on: for London they are fitted again
 for each geographic strip, on everything else.
@@ -18,10 +19,11 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner
+from experiments import common, routes, runner
 from experiments.common import LONDON_METRES, metres_between
 from experiments.hard_cases import HEIGHT, WIDTH, turned
 from experiments.heads import fit_from_scratch, london, training_inputs
+from experiments.routes import as_frames
 from experiments.vlad import Vlad
 from mroi_jax.frames.frame import by_traverse
 from mroi_jax.mapfile.header import Header
@@ -74,7 +76,7 @@ def gardens(search: Search) -> Iterator[Row]:
 
 
 def zoom(search: Search) -> Iterator[Row]:
-    zoomed = _as_frames("zoom", map(turned(0, 1.4), _photos("day_left")))
+    zoomed = as_frames("zoom", map(turned(0, 1.4), _photos("day_left")))
     mapped = list_frames(common.gardens("day_right"))
     yield "day_left, zoomed 1.4 times", by_order(search, mapped, zoomed, tolerance=2)
 
@@ -85,12 +87,12 @@ def panoramas(search: Search) -> Iterator[Row]:
     def stitched(traverse: str) -> np.ndarray:
         return np.concatenate(np.split(_photos(traverse), _PHOTOS_A_PANORAMA), axis=2)
 
-    mapped, random = _as_frames("day", stitched("day_right")), np.random.RandomState(0)
+    mapped, random = as_frames("day", stitched("day_right")), np.random.RandomState(0)
     for name in ("day_left", "night_right"):
         rolled = (np.roll(x, random.randint(x.shape[1]), axis=1) for x in stitched(name))
         yield (
             f"Panoramas, day_right / {name}",
-            by_order(search, mapped, _as_frames(name, rolled), 2),
+            by_order(search, mapped, as_frames(name, rolled), 2),
         )
 
 
@@ -101,14 +103,14 @@ def drone(search: Search) -> Iterator[Row]:
     is_right = metres_between(seen, mapped) <= _DRONE_METRES
     upright = [cv2.imread(str(frame.path))[..., ::-1] for frame in seen]  # type: ignore[index]
     for turns, rotations in [(0, 1), (1, 1), *((turns, 4) for turns in range(4))]:
-        best = search(mapped, _as_frames("drone", (np.rot90(x, turns) for x in upright)), rotations)
+        best = search(mapped, as_frames("drone", (np.rot90(x, turns) for x in upright)), rotations)
         name = f"`seneca_drone`, turned {90 * turns}°, `--rotations {rotations}`"
         yield name, _percent(is_right[np.arange(len(seen)), best])
 
 
 def nordland(search: Search) -> Iterator[Row]:
     summer, winter = (
-        _as_frames(x, np.load(Path(common.DATA.value, "nordland_64x32", f"{x}.npz"))["grey"])
+        as_frames(x, np.load(Path(common.DATA.value, "nordland_64x32", f"{x}.npz"))["grey"])
         for x in ("summer", "winter")
     )
     yield "Nordland thumbnails", by_order(search, summer, winter, tolerance=1)
@@ -172,30 +174,59 @@ def _photos(traverse: str) -> np.ndarray:
     return common.read_frames(common.gardens(traverse), (HEIGHT, WIDTH))
 
 
-def _as_frames(traverse: str, images: Any) -> list[mroi.Frame]:
-    return [mroi.Frame(f"{traverse}/{number}", image) for number, image in enumerate(images)]
-
-
 def _percent(hits: Any) -> float:
     return round(100 * float(np.mean(hits)), 1)
 
 
-def main() -> None:
-    routes: dict[str, Callable[[Search], Iterator[Row]]] = {
+def own_routes() -> Iterator[Row]:
+    """The pairs that --map and --queries name."""
+    pairs = routes.pairs()
+    if common.RECIPE.value == "vlad":
+        search = Vlad(common.WEIGHTS.value).best_places
+        for pair in pairs:
+            verdicts, best = pair.verdicts(), search(pair.places, pair.queries, 1)
+            yield pair.name, _percent(verdicts[np.arange(len(best)), best] == mroi.Verdict.RIGHT)
+    else:
+        extractor = common.load(common.RECIPE.value)
+        yield from ((x.name, round(x.evaluate(extractor).recall_percent[1], 1)) for x in pairs)
+
+
+def our_routes() -> Iterator[Row]:
+    by_name: dict[str, Callable[[Search], Iterator[Row]]] = {
         x.__name__: x for x in (essex, gardens, zoom, panoramas, drone, nordland)
     }
     search: Search
     if common.RECIPE.value == "vlad":
-        search, routes["london"] = Vlad(common.WEIGHTS.value).best_places, london_by_search
+        search, by_name["london"] = Vlad(common.WEIGHTS.value).best_places, london_by_search
     else:
         extractor = common.load(common.RECIPE.value)
         search = functools.partial(best_places, extractor)
-        routes["london"] = lambda _: london_in_detail(extractor)
-    rows: list[Row] = []
+        by_name["london"] = lambda _: london_in_detail(extractor)
+    for name in set(_ROUTES.value) - set(by_name):
+        raise mroi.MroiError(f"there is no route {name}; choose from {', '.join(by_name)}")
     for name in _ROUTES.value:
-        rows += routes[name](search)
+        yield from by_name[name](search)
+
+
+def main() -> None:
+    rows = own_routes() if routes.are_given() else our_routes()
     runner.table(["Route", "Recall@1, %"], rows, common.RECIPE.value)
 
 
+def obeyed() -> runner.Flags:
+    is_vlad = common.RECIPE.value == "vlad"
+    weights = [common.WEIGHTS] if is_vlad else common.flags_for(common.RECIPE.value)
+    return [common.RECIPE, *weights, *(routes.obeyed() if routes.are_given() else [common.DATA])]
+
+
+def ignored() -> runner.Flags:
+    if routes.are_given():
+        return [_ROUTES, _FOLDS]
+    name = common.RECIPE.value
+    has_heads = name != "vlad" and isinstance(mroi.get_recipe(name).method, mroi.WeightedCells)
+    return [] if has_heads and "london" in _ROUTES.value else [_FOLDS]
+
+
 if __name__ == "__main__":
-    runner.run(main)
+    flags.set_default(routes.TOLERANCE, 2)
+    runner.run(main, obeys=obeyed, ignores=ignored)

@@ -22,10 +22,12 @@ from mroi_jax.search.chance import chance_in_map
 from mroi_jax.sources.listing import list_frames
 from mroi_jax.training.head_inputs import in_steps
 
-_NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many of them.")
-_NORDLAND_START = flags.DEFINE_integer("nordland_start", 0, "The first of Nordland's frames.")
-_LONDON_STEP = flags.DEFINE_integer("london_step", 1, "Take every nth of London's queries.")
-_SCENES_STEP = flags.DEFINE_integer("scenes_step", 1, "Take every nth photo of the scenes.")
+NORDLAND_FRAMES = flags.DEFINE_integer("nordland_frames", None, "Only so many of them.")
+NORDLAND_START = flags.DEFINE_integer("nordland_start", 0, "The first of Nordland's frames.")
+LONDON_STEP = flags.DEFINE_integer("london_step", 1, "Take every nth of London's queries.")
+SCENES_STEP = flags.DEFINE_integer("scenes_step", 1, "Take every nth photo of the scenes.")
+
+NORDLAND_FLAGS = (NORDLAND_FRAMES, NORDLAND_START)
 
 DENSE_FRAMES, DENSE_VIEWS = 30, 8
 _FOLDERS = {
@@ -55,10 +57,8 @@ class Traverses:
         )
 
     def _describe(self, name: str) -> mroi.Features:
-        data = Path(common.DATA.value)
         if name in ("summer", "winter"):
-            grey = np.load(data / "nordland_64x32" / f"{name}.npz")["grey"]
-            return self.of_frames(grey[_NORDLAND_START.value :][: _NORDLAND_FRAMES.value])
+            return self.of_frames(nordland(name))
         if name == "dense":
             frames = common.read_frames(frames_of("day_right")[:DENSE_FRAMES], _SIZE_TO_ALTER)
             return joined([self.of_frames(_walking_on(frame)) for frame in frames])
@@ -71,11 +71,17 @@ class Traverses:
         return common.describe_source(self.extractor, frames_of(name))
 
 
+def nordland(season: str) -> np.ndarray:
+    """The grey thumbnails that the flags keep."""
+    grey = np.load(Path(common.DATA.value, "nordland_64x32", f"{season}.npz"))["grey"]
+    return grey[NORDLAND_START.value :][: NORDLAND_FRAMES.value]
+
+
 def frames_of(name: str) -> list[mroi.Frame]:
     """A traverse of Gardens Point, a name in `_FOLDERS`, a part of London, or "inputs/..."."""
     data = Path(common.DATA.value)
     if name == "london queries":
-        return london("query")[:: _LONDON_STEP.value]
+        return london("query")[:: LONDON_STEP.value]
     if name == "london's west":
         frames = london("ref")
         east = np.array([getattr(frame.position, "easting", np.nan) for frame in frames])
@@ -83,7 +89,7 @@ def frames_of(name: str) -> list[mroi.Frame]:
     if name.startswith("inputs/"):
         return list_frames(data.parent / name)
     files = list_frames(data / _FOLDERS[name] if name in _FOLDERS else common.gardens(name))
-    return files[:: _SCENES_STEP.value if name == "scenes" else 1]
+    return files[:: SCENES_STEP.value if name == "scenes" else 1]
 
 
 def _walking_on(frame: np.ndarray) -> list[np.ndarray]:

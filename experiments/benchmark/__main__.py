@@ -8,7 +8,7 @@ parts may run one by one, and `--parts=` only draws.
 
 from absl import flags
 
-from experiments import runner
+from experiments import common, runner
 from experiments.benchmark import parts, report
 
 _PARTS = flags.DEFINE_list(
@@ -22,4 +22,14 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main, *parts.PEERS)
+    runner.run(
+        main,
+        *parts.PEERS,
+        obeys=lambda: [
+            common.DATA,
+            common.WEIGHTS,
+            *common.CAFFE_WEIGHTS.values(),
+            common.BING_MODEL,
+            runner.QUICK,
+        ],
+    )

@@ -93,10 +93,10 @@ def measure(contest: Contest, limits: Limits | None = None) -> dict[str, Any]:
     first_calls, contenders = check(contest), (*contest.ours, *contest.peers)
     # This call is also the second of the warm-up.
     memory = {x.name: x.megabytes(x.call) for x in contenders}
-    turns = min(_TURNS.value, 3) if contest.is_slow else _TURNS.value
+    turns = runner.unless_quick(_TURNS, 1)
     times = common.time_in_turns(
         {x.name: x.call for x in contenders},
-        turns=1 if runner.QUICK.value else turns,
+        turns=min(turns, 3) if contest.is_slow else turns,
         seconds=_SECONDS_A_TURN,
         per=contest.items,
     )

@@ -39,7 +39,7 @@ def batch() -> int:
 
 
 def large_map() -> int:
-    return 300 if runner.QUICK.value else _PLACES.value
+    return runner.unless_quick(_PLACES, 300)
 
 
 def photos(traverse: str, count: int | None = None) -> list[Path]:

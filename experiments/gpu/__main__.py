@@ -115,4 +115,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Many processes share the card.
-    runner.run(main, "torch")
+    runner.run(main, "torch", obeys=lambda: [runner.QUICK])

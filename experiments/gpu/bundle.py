@@ -99,4 +99,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     flags.mark_flags_as_required(["bundle", "alexnet", "bing_model"])
-    runner.run(main)
+    runner.run(main, obeys=lambda: [common.DATA, *common.flags_for("default", "mroi-alexnet")])

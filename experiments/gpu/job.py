@@ -177,4 +177,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
-        runner.run(main, "torch")
+        runner.run(main, "torch", obeys=lambda: [runner.QUICK])

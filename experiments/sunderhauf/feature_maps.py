@@ -53,4 +53,11 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main,
+        obeys=lambda: [
+            *common.flags_for("holistic"),
+            runner.QUICK,
+            *[common.DATA] * (not _IMAGE.value),
+        ],
+    )

@@ -15,8 +15,6 @@ from absl import flags
 import mroi_jax as mroi
 from experiments import common, routes, runner
 from experiments.sunderhauf import paper
-from mroi_jax.evaluation.truth.base import Verdict
-from mroi_jax.evaluation.truth.choosing import choose_ground_truth
 from mroi_jax.kernels.projection import row_blocks
 
 _BITS = flags.DEFINE_list("bits", "256,512,1024,2048,4096,8192", "The lengths.")
@@ -33,10 +31,9 @@ class Judged:
             np.asarray(common.describe(extractor, common.read_frames(x, size)).descriptors)[:, 0]
             for x in (pair.queries, pair.places)
         )
-        truth = choose_ground_truth(queries=pair.queries, places=pair.places, **pair.rule)
-        verdicts = [[truth.judge(q.name, p.name) for p in pair.places] for q in pair.queries]
+        verdicts = pair.verdicts()
         self._right, self._ignored = (
-            np.equal(verdicts, x) for x in (Verdict.RIGHT, Verdict.IGNORED)
+            verdicts == x for x in (mroi.Verdict.RIGHT, mroi.Verdict.IGNORED)
         )
         self.cosines = np.asarray(mroi.project(self.queries, self.places.T))
 
@@ -63,7 +60,7 @@ def draw(kind: str, values: int, bits: int, seed: int) -> Callable[[np.ndarray],
 def main() -> None:
     pairs, extractor = routes.pairs(), common.load("holistic-conv3")
     judged = [Judged(extractor, pair) for pair in pairs]
-    lengths = [256] if runner.QUICK.value else [int(bits) for bits in _BITS.value]
+    lengths = [int(bits) for bits in runner.unless_quick(_BITS, ["256"])]
     drawn, plots = runner.figure(columns=len(pairs))
     whole = [x.curve(x.cosines) for x in judged]
     for pair, curve, axes in zip(pairs, whole, plots, strict=True):
@@ -74,7 +71,7 @@ def main() -> None:
     for kind in _KINDS.value:
         for bits in lengths:
             f1s, gaps = [], []
-            for seed in range(1 if runner.QUICK.value else _SEEDS.value):
+            for seed in range(runner.unless_quick(_SEEDS, 1)):
                 project = draw(kind, extractor.recipe.floats, bits, seed)
                 for pair, x, axes in zip(pairs, judged, plots, strict=True):
                     shares = x.hashed(project, bits)
@@ -98,4 +95,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(main, obeys=lambda: [*routes.obeyed(), *common.flags_for("holistic")])

@@ -17,13 +17,20 @@ _COMPARE = flags.DEFINE_list(
 
 def main() -> None:
     pairs = routes.pairs()
-    curves = {}
+    extractors = {}
     for name in _COMPARE.value:
         weights = common.weights_for("lsh-conv3") if name == "alexnet" else name
-        extractor = common.load("lsh-conv3", weights=weights)
-        curves[Path(name).name] = [pair.evaluate(extractor).curves["ratio_test"] for pair in pairs]
+        extractors[Path(name).name] = common.load("lsh-conv3", weights=weights)
+    results = [pair.compare(extractors) for pair in pairs]
+    curves = {name: [x[name].curves["ratio_test"] for x in results] for name in extractors}
     paper.compare(pairs, curves, paper.TABLE_VI)
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main,
+        obeys=lambda: [
+            *routes.obeyed(),
+            *common.flags_for("lsh-conv3") * ("alexnet" in _COMPARE.value),
+        ],
+    )

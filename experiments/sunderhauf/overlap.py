@@ -44,7 +44,7 @@ def main() -> None:
     files = routes.frames(_SOURCE.value or common.gardens("day_right"))[: _FRAMES.value]
     height, width = mroi.get_recipe("holistic").image_size
     frames = common.read_frames(files, (height, 2 * width))
-    overlaps = [int(x) for x in _OVERLAPS.value][:: 9 if runner.QUICK.value else 1]
+    overlaps = [int(x) for x in runner.unless_quick(_OVERLAPS, ["98", "20"])]
     drawn, (axes,) = runner.figure()
     rows = []
     for layer in paper.layers_of(common.weights_for("holistic") or "alexnet", _LAYERS.value):
@@ -59,4 +59,12 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main,
+        obeys=lambda: [
+            *common.flags_for("holistic"),
+            *routes.THINNING,
+            routes.TOLERANCE,
+            *[common.DATA] * (not _SOURCE.value),
+        ],
+    )

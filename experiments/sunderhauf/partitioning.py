@@ -95,7 +95,7 @@ def time_search(extractor: mroi.Extractor, folder: Path) -> None:
     """Both maps hold the same codes: the scenes', repeated with some bits changed."""
     recipe = extractor.recipe
     features, queries = (common.describe_source(extractor, folder / x) for x in ("scenes", "views"))
-    count = 2000 if runner.QUICK.value else _PLACES.value
+    count = runner.unless_quick(_PLACES, 2000)
     count = min(count, _MOST_BYTES // record_dtype(recipe.method).itemsize)
     rows = np.linspace(0, queries.images - 1, 32).astype(int)
 
@@ -120,7 +120,9 @@ def time_search(extractor: mroi.Extractor, folder: Path) -> None:
 
 
 def main() -> None:
-    name, pair = common.RECIPE.value, routes.pairs(default=common.GARDENS_PAIRS[1:2])[0]
+    name, (pair, *others) = common.RECIPE.value, routes.pairs(default=common.GARDENS_PAIRS[1:2])
+    if others:
+        raise mroi.MroiError("this experiment runs on one route; give one --map and one --queries")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         split_scenes(folder)
@@ -137,7 +139,7 @@ def main() -> None:
         )
         load = functools.partial(common.load, name, scene_classifier=trained.classifier)
         extractors = {"Everything": common.load(name)}
-        for threshold in ["0.1"] if runner.QUICK.value else _THRESHOLDS.value:
+        for threshold in runner.unless_quick(_THRESHOLDS, ["0.1"]):
             extractors[f"θ = {threshold}"] = load(scene_threshold=float(threshold))
         extractors["θ = 0.1, top class"] = load(scene_search="top")
         outcomes = {label: measure(x, folder, pair) for label, x in extractors.items()}
@@ -162,4 +164,11 @@ def report(outcomes: dict[str, Outcome], pair: routes.Pair) -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main,
+        obeys=lambda: [
+            *routes.obeyed(),
+            *common.recipe_flags(),
+            *[common.DATA] * (not _SCENES.value),
+        ],
+    )

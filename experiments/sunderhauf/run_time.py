@@ -59,7 +59,7 @@ def report_hashing(vector: np.ndarray, bits: int, turns: int) -> None:
 
 
 def main() -> None:
-    places, turns = (1000, 1) if runner.QUICK.value else (_PLACES.value, 9)
+    places, turns = runner.unless_quick(_PLACES, 1000), 1 if runner.QUICK.value else 9
     extractor = common.load("holistic-conv3")
     recipe = extractor.recipe
     frame = common.read_frames(list_frames(common.gardens("day_right"))[:1], recipe.image_size)
@@ -103,4 +103,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main, "torch")
+    runner.run(
+        main, "torch", obeys=lambda: [*common.flags_for("holistic"), runner.QUICK, common.DATA]
+    )

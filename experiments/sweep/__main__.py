@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments import runner
+from experiments import common, runner
 from experiments.sweep import commands, functions
 from experiments.sweep.inputs import Inputs
 from experiments.sweep.measuring import Case
@@ -60,7 +60,7 @@ def main() -> None:
     header = ["Work", "Sizes", "Time, ms", "Peak memory, MB", "Time at most", "Memory at most"]
     missed: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
-        inputs = Inputs(Path(folder), _QUICK_SCALE if runner.QUICK.value else _SCALE.value)
+        inputs = Inputs(Path(folder), runner.unless_quick(_SCALE, _QUICK_SCALE))
         for part in _PARTS.value:
             runner.table(header, rows_of(_CASES[part](inputs), missed), part)
     runner.say(
@@ -70,4 +70,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main)
+    runner.run(
+        main,
+        obeys=lambda: [common.DATA, runner.QUICK, *common.flags_for("default", "mroi-alexnet")],
+    )
