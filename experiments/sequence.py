@@ -48,7 +48,7 @@ def in_sequence(
 def error_rows(
     name: str, sides: Sequence[tuple[Traverses, mroi.Features, mroi.Features]], is_wrong: np.ndarray
 ) -> Iterator[list[object]]:
-    """`sides` has the map and the queries as the recipe describes them, and then as SeqSLAM does."""
+    """`sides` has the features of the map and the queries: the recipe's, and then SeqSLAM's."""
     codes, places, queries = sides[0]
     alone = np.asarray(best_places(codes.extractor.recipe, places, queries).place_ids)
     for label, order in orders(len(alone)):
