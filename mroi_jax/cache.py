@@ -117,7 +117,7 @@ def write(name: str, version: object, result: object, folder: Path | None = None
                 return None
             content.write(bytes(-content.tell() % _ALIGNMENT))
             offset = content.tell()
-            content.write(np.asarray(value).tobytes())
+            content.write(np.ravel(np.asarray(value)).view(np.uint8).data)  # With no copy.
             return value.shape, value.dtype, offset
 
     Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(result)

@@ -55,7 +55,7 @@ class Aggregator(nn.Module):
         return l2_normalize(self._shortened(l2_normalize(jnp.hstack([scene, clusters]))))
 
     def _shortened(self, vectors: Float[Array, "batch values"]) -> Float[Array, "batch outputs"]:
-        """The last layer holds most of the weights. As rows, a CPU reads them without a copy."""
+        """The last layer holds most of the weights. A CPU reads them quickest as rows."""
         shape = (self.outputs, vectors.shape[1])
         rows = self.param("output_rows", nn.initializers.lecun_normal(), shape, self.dtype)
         bias = self.param("output_bias", nn.initializers.zeros, (self.outputs,))

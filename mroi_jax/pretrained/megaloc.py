@@ -13,13 +13,13 @@ from mroi_jax.networks.megaloc import DESCRIPTOR, Aggregator, MegaLoc
 from mroi_jax.networks.network import Network
 from mroi_jax.networks.precision import float_dtype
 from mroi_jax.pretrained.digest import weights_digest
-from mroi_jax.pretrained.dinov2_layout import PREPROCESSING, Layout
+from mroi_jax.pretrained.dinov2_layout import PREPROCESSING, Layout, Sizes
 from mroi_jax.pretrained.hub import HubFile
 from mroi_jax.pretrained.tensor_files import Shapes, TensorFile, Tensors, length_of, with_biases
 
 MEGALOC = HubFile("gberton/MegaLoc", commit=None, filename="model.safetensors", sha256=None)
 
-LAYOUT = Layout(
+_LAYOUT = Layout(
     class_token="backbone.cls_token",
     positions="backbone.pos_embed",
     patches="backbone.patch_embed.proj",
@@ -52,16 +52,16 @@ def load_megaloc(
     """
     file, dtype = TensorFile.find(weights, "MegaLoc", MEGALOC), float_dtype(dtype)
     shapes = file.shapes()
-    sizes, aggregator = LAYOUT.sizes(shapes), _aggregator(shapes, dtype)
+    sizes, aggregator = _LAYOUT.sizes(shapes), _aggregator(shapes, dtype)
     if not sizes.width or sizes.width % HEAD_WIDTH:
-        raise file.foreign(LAYOUT.class_token)
-    tensors = file.read(LAYOUT.shapes(sizes) | _aggregator_shapes(aggregator, sizes.width))
+        raise file.foreign(_LAYOUT.class_token)
+    tensors = file.read(tensor_shapes(sizes, aggregator))
 
     own = tuple(layer for layer in layers if layer != DESCRIPTOR)
     needed = tuple(dict.fromkeys((*own, *AFTER_FINAL_NORM))) if DESCRIPTOR in layers else own
     backbone = sizes.module(needed, dtype, "MegaLoc", more=(DESCRIPTOR,))
-    blocks = LAYOUT.block_params(tensors, backbone.depth, dtype)
-    params = {"backbone": LAYOUT.outer_params(tensors, backbone, image_sizes) | blocks}
+    blocks = _LAYOUT.block_params(tensors, backbone.depth, dtype)
+    params = {"backbone": _LAYOUT.outer_params(tensors, backbone, image_sizes) | blocks}
     if DESCRIPTOR in layers:
         _check_cells(image_sizes, clusters=aggregator.scores[-1])
         params["aggregator"] = _aggregator_params(tensors, dtype)
@@ -79,14 +79,15 @@ def _aggregator(shapes: Shapes, dtype: np.dtype) -> Aggregator:
     return Aggregator(scene, features, scores, length_of(shapes, f"{_OUTPUT}.weight"), dtype)
 
 
-def _aggregator_shapes(aggregator: Aggregator, width: int) -> Shapes:
+def tensor_shapes(sizes: Sizes, aggregator: Aggregator) -> Shapes:
+    """Every tensor in the file of a MegaLoc with these sizes."""
     joined = aggregator.scene[-1] + aggregator.features[-1] * aggregator.scores[-1]
     weights: Shapes = {_OUTPUT: (aggregator.outputs, joined)}
     for branch, (first, second) in _BRANCHES.items():
         hidden, outputs = getattr(aggregator, branch)
         window = () if branch == "scene" else (1, 1)
-        weights |= {first: (hidden, width, *window), second: (outputs, hidden, *window)}
-    return with_biases(weights) | {_DUST_BIN: ()}
+        weights |= {first: (hidden, sizes.width, *window), second: (outputs, hidden, *window)}
+    return _LAYOUT.shapes(sizes) | with_biases(weights) | {_DUST_BIN: ()}
 
 
 def _aggregator_params(tensors: Tensors, dtype: np.dtype) -> dict[str, Any]:

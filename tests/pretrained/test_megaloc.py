@@ -1,10 +1,13 @@
 """MegaLoc, with a small checkpoint and what the authors' model gives for it."""
 
+import json
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import mroi_jax as mroi
+from experiments.random_megaloc import PUBLISHED_SHAPES, SMALL_SHAPES, write_random_weights
 from mroi_jax.pretrained import tensor_files
 from mroi_jax.pretrained.megaloc import load_megaloc
 from tests.damage import fuzz
@@ -71,6 +74,18 @@ def test_settings_that_do_not_suit_it_are_refused(tiny, settings, message):
 
 def load(path, size=SIZE):
     return load_megaloc(path, layers=("descriptor",), image_sizes=[size], dtype=np.dtype("float32"))
+
+
+def test_the_published_shapes_are_those_that_it_expects(tiny):
+    published = json.loads(tiny.with_name("published_shapes.json").read_text())
+    assert {name: tuple(shape) for name, shape in published.items()} == PUBLISHED_SHAPES
+
+
+def test_every_size_is_read_from_the_shapes(tmp_path):
+    write_random_weights(tmp_path / "model.safetensors", SMALL_SHAPES)
+    descriptor = load(tmp_path)(np.zeros((1, *SIZE, 3), np.float32))["descriptor"]
+    assert descriptor.shape == (1, 48)
+    assert np.linalg.norm(descriptor) == pytest.approx(1)
 
 
 def test_it_needs_more_cells_than_clusters(tiny):
