@@ -1,6 +1,7 @@
 """How many new and known places are accepted on each route, and the constants that they suggest.
 
 python -m experiments.acceptance [--recipe NAME] [--settings JSON] [--routes NAME,...]
+python -m experiments.acceptance [--recipe NAME] --map FOLDER --queries FOLDER ...
 
 For a recipe with shipped constants, each route is also run with those fitted on the other routes.
 A fit uses only queries that are not in their map.
@@ -16,8 +17,8 @@ import numpy as np
 from absl import flags
 
 import mroi_jax as mroi
-from experiments import common, runner, traverses
-from experiments.acceptance_cases import ROUTES, Case
+from experiments import common, routes, runner, traverses
+from experiments.acceptance_cases import ROUTES, Case, of_pair
 from experiments.traverses import Traverses, in_calls, padded_map
 from mroi_jax.extraction.batching import joined
 from mroi_jax.methods.method import Method
@@ -31,6 +32,7 @@ _ROUTES = flags.DEFINE_list("routes", list(ROUTES), "Which of them to run.")
 _SETTINGS = flags.DEFINE_string("settings", "{}", 'Changes to the recipe, such as {"bits": 64}.')
 
 _FITTED_ON = ("gardens", "nordland", "indoors", "london")
+_OWN_ROUTE = "yours"
 _MOST_NEW = 0.015  # On any one route, so that the pooled share is near 1%.
 _LEADS = np.arange(0.05, 2, 0.01)
 _RATES = (0.1, 0.03, 0.01, 0.003, 0.001)
@@ -93,22 +95,26 @@ _scored = jax.jit(scored_shortlist, static_argnames="method")
 
 def gather(codes: Traverses) -> list[Answers]:
     pooled: dict[tuple[str, str], list[list]] = {}
-    for route in _ROUTES.value:
-        for case in ROUTES[route](codes):
-            pooled.setdefault((route, case.name), []).append(answer(codes.extractor.recipe, case))
+    cases = (
+        ((_OWN_ROUTE, case) for pair in routes.pairs() for case in of_pair(pair, codes))
+        if routes.are_given()
+        else ((route, case) for route in _ROUTES.value for case in ROUTES[route](codes))
+    )
+    for route, case in cases:
+        pooled.setdefault((route, case.name), []).append(answer(codes.extractor.recipe, case))
     return [Answers(*key, *joined(parts)) for key, parts in pooled.items()]
 
 
 def fit(method: Method, kinds: Sequence[Answers]) -> Chance:
     """The lowest constants at which no route lets too many new places through."""
-    routes = [[x for x in kinds if x.route == route] for route in {x.route for x in kinds}]
-    best_scores = [np.hstack([x.scores[x.is_new].max(axis=1) for x in route]) for route in routes]
+    by_route = [[x for x in kinds if x.route == route] for route in {x.route for x in kinds}]
+    best_scores = [np.hstack([x.scores[x.is_new].max(axis=1) for x in route]) for route in by_route]
     score = np.float32(max(np.quantile(scores, 1 - FALSE_ACCEPTS) for scores in best_scores))
     leads = map(np.float32, _LEADS)
     return next(
         chance
         for chance in (Chance(lead, score) for lead in leads)
-        if all(share_of_new(method, route, chance) <= _MOST_NEW for route in routes)
+        if all(share_of_new(method, route, chance) <= _MOST_NEW for route in by_route)
     )
 
 
@@ -125,13 +131,14 @@ def _percent(hits: np.ndarray) -> float | None:
 def main() -> None:
     codes = Traverses(common.load(common.RECIPE.value, **json.loads(_SETTINGS.value)))
     recipe, kinds = codes.extractor.recipe, gather(codes)
-    method, usual = recipe.method, [x for x in kinds if x.route in _FITTED_ON]
+    pooled_over = (_OWN_ROUTE,) if routes.are_given() else _FITTED_ON
+    method, usual = recipe.method, [x for x in kinds if x.route in pooled_over]
     header = ["New accepted, %", "Known accepted and right, %"]
     rows = [
         [x.route, x.name, int(x.is_new.sum()), _percent(x.found[x.is_known]), *x.percents(method)]
         for x in kinds
     ]
-    if shipped := shipped_chance(recipe):
+    if (shipped := shipped_chance(recipe)) and not routes.are_given():
         runner.say(f"Shipped: {shipped}\n\nFitted here: {fit(method, usual)}")
         without = functools.cache(lambda route: fit(method, [x for x in usual if x.route != route]))
         header += [f"{name}, fitted on the others" for name in header]
@@ -140,10 +147,12 @@ def main() -> None:
         ]
     runner.table(["Route", "Map / queries", "New queries", "Recall@1", *header], rows)
     shares = [(rate, share_of_new(method, usual, None, rate)) for rate in _RATES]
-    runner.table(["--false_accepts", f"Accepted, pooled over {', '.join(_FITTED_ON)}"], shares)
+    runner.table(["--false_accepts", f"Accepted, pooled over {', '.join(pooled_over)}"], shares)
 
 
 def obeyed() -> runner.Flags:
+    if routes.are_given():
+        return [*routes.obeyed(), *common.recipe_flags()]
     by_route = {
         "nordland": traverses.NORDLAND_FLAGS,
         "london": [traverses.LONDON_STEP],
@@ -154,4 +163,4 @@ def obeyed() -> runner.Flags:
 
 
 if __name__ == "__main__":
-    runner.run(main, obeys=obeyed)
+    runner.run(main, obeys=obeyed, ignores=lambda: [_ROUTES] * routes.are_given())

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import mroi_jax as mroi
-from experiments.common import GARDENS_PAIRS, LONDON_METRES, metres_between
+from experiments.common import GARDENS_PAIRS, LONDON_METRES, describe_source, metres_between
 from experiments.overlays import OVERLAYS
+from experiments.routes import Pair
 from experiments.traverses import DENSE_FRAMES, DENSE_VIEWS, Traverses, frames_of
 from mroi_jax.extraction.batching import joined
 
@@ -148,6 +149,16 @@ def inputs(codes: Traverses) -> Iterator[Case]:
         yield all_new(name, codes[f"inputs/{name}/map"], codes[f"inputs/{name}/new"])
     places = joined([codes["day_right"], codes["inputs/featureless/map"]])
     yield all_new("featureless", places, codes["inputs/featureless/new"])
+
+
+def of_pair(pair: Pair, codes: Traverses) -> Iterator[Case]:
+    """Each half of the map in turn. A query is new if its right places lie well outside it."""
+    places, queries = (describe_source(codes.extractor, x) for x in (pair.places, pair.queries))
+    is_right, frames = pair.verdicts() == mroi.Verdict.RIGHT, np.arange(places.images)
+    for half in np.array_split(frames, 2):
+        is_near = abs(frames - frames.clip(half[0], half[-1])) < MARGIN - TOLERANCE
+        is_new, is_known = ~is_right[:, is_near].any(axis=1), is_right[:, half].any(axis=1)
+        yield Case(pair.name, places[half], queries, is_new, is_known, is_right[:, half])
 
 
 def _halves(mapped: str, seen: str, codes: Traverses) -> Iterator[Case]:
