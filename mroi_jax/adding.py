@@ -89,10 +89,10 @@ class Adder:
             jax.block_until_ready([x.features for x in waiting[-1:]])
             waiting.append(batch)
             if sum(len(x.frames) for x in waiting) >= _PLACES_A_COMMIT:
-                total += _commit(store, waiting)
+                total += commit_batches(store, waiting)
                 waiting = []
         if waiting:
-            total += _commit(store, waiting)
+            total += commit_batches(store, waiting)
         return Added(*self.job.from_leader(dataclasses.astuple(total)))
 
     def _help(self, frames: Sequence[Frame]) -> Added:
@@ -161,7 +161,8 @@ def _assign_traverses(store: Store, repeated: Sequence[Frame], new: Sequence[Fra
         store.assign_traverses(known_names)
 
 
-def _commit(store: Store, batches: Sequence[Described]) -> Added:
+def commit_batches(store: Store, batches: Sequence[Described]) -> Added:
+    """Appends described frames to a map, in one transaction."""
     places = [
         Place(
             x.name,

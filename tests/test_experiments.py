@@ -1,4 +1,4 @@
-"""Each experiment of Sünderhauf 2015, in quick mode."""
+"""Each experiment of Sünderhauf 2015 in quick mode, and the flags that experiments obey."""
 
 import json
 import os
@@ -72,3 +72,34 @@ def test_a_protocol_on_videos_and_logs_runs_from_flags(data, alexnet, tmp_path):
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert "with --radius 3" in result.stdout, result.stderr
     assert "| alexnet_guelph.caffemodel | 1 |" in result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "flag"),
+    [
+        ("hou_accuracy", "--recipe=default"),
+        ("recall", "--alexnet=unused"),
+        ("suite --map=a --queries=b", "--folds=2"),
+        ("sunderhauf.layers --radius=5", "--tolerance=1"),
+        ("sunderhauf.overlap", "--map=a"),
+    ],
+)
+def test_a_flag_without_effect_is_refused_before_any_work(script, flag, tmp_path):
+    words = [*f"experiments.{script}".split(), flag, f"--output={tmp_path / 'out'}"]
+    result = subprocess.run(
+        [sys.executable, "-m", *words], cwd=ROOT, capture_output=True, text=True
+    )
+    assert f"would ignore {flag.partition('=')[0]};" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_recipe_runs_on_any_route_and_records_only_what_it_obeys(street, tmp_path):
+    command = [sys.executable, "-m", "experiments.recall", "--recipe=seqslam", "--seeds=1"]
+    command += [f"--map={street / 'day'}", f"--queries={street / 'day'}", f"--output={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    facts = json.loads((tmp_path / "recall.json").read_text(encoding="utf-8"))
+    assert facts["tables"][0]["rows"][0][:2] == ["day / day", "100.0"]
+    assert facts["settings"]["recipe"] == "seqslam"
+    assert not {"weights", "alexnet", "networks", "data"} & set(facts["settings"])

@@ -8,8 +8,7 @@ from mroi_jax.cli import devices
 from mroi_jax.cli.console import LeftOut, printable, say
 from mroi_jax.cli.evaluate import add_ground_truth
 from mroi_jax.cli.found import say_found
-from mroi_jax.cli.source_flags import _SOURCE_OPTIONS as SOURCE_OPTIONS
-from mroi_jax.cli.source_flags import source_options
+from mroi_jax.cli.source_flags import SOURCE_OPTIONS, source_options
 from mroi_jax.comparison.comparing import compare
 from mroi_jax.comparison.tables import to_text
 from mroi_jax.sources.listing import Listing

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-_SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
+SOURCE_OPTIONS: dict[str, tuple[type, str, str]] = {
     "positions": (str, "FILE", "a table, a track, or a list of poses"),
     "columns": (str, "LIST", "which of a table's columns is which, such as name=key,latitude=3"),
     "units": (str, "LIST", "of a table, such as mm or time=ms,heading=rad"),
@@ -37,7 +37,7 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
         "sources", metavar="SOURCE", nargs=count, help="an image, a video, a bag, or a folder"
     )
     group = parser.add_argument_group("positions, and which frames to keep")
-    for name, (kind, metavar, meaning) in _SOURCE_OPTIONS.items():
+    for name, (kind, metavar, meaning) in SOURCE_OPTIONS.items():
         group.add_argument(f"--{name}", type=kind, metavar=metavar, help=meaning)
     group.add_argument(
         "--ignore_exif", action="store_true", help="take no positions from photos or recordings"
@@ -46,7 +46,7 @@ def add_sources(parser: argparse.ArgumentParser, count: int | str = "+") -> None
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The fields of `SourceOptions` that the flags set."""
-    options = {name: getattr(arguments, name) for name in _SOURCE_OPTIONS}
+    options = {name: getattr(arguments, name) for name in SOURCE_OPTIONS}
     options["descriptors"] = getattr(arguments, "descriptors", None)
     options["read_exif"] = False if arguments.ignore_exif else None
     return {name: value for name, value in options.items() if value is not None}

@@ -1,6 +1,5 @@
 """`compare`: several methods on one map and its queries."""
 
-import dataclasses
 import importlib.metadata
 import os
 import platform
@@ -15,7 +14,7 @@ from mroi_jax.comparison.loading import Methods, PathLike
 from mroi_jax.comparison.results import Comparison
 from mroi_jax.comparison.running import Trial
 from mroi_jax.comparison.saving import check_folder, save
-from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.pretrained.downloads import cache_folder
 from mroi_jax.sources.listing import Listing, Sources
@@ -79,17 +78,17 @@ def compare(
     rule_in_words = trial.check()
 
     shared = [weights] if isinstance(weights, str | os.PathLike) else weights or []
-    extractors = {}
+    contenders = {}
     for method in loading.with_shared_weights(wanted, shared):
         with loading.naming(method):
-            extractor = loading.load_method(method, bing_model)
-        extractors[method.name] = extractor.on(devices) if devices else extractor
+            contenders[method.name] = loading.load_method(method, places, queries, bing_model)
 
     results = {}
-    for name, extractor in extractors.items():
+    # Recipes go first, since only they find the images that cannot be decoded.
+    for name in sorted(contenders, key=lambda x: takes_descriptors(contenders[x].extractor.recipe)):
         if on_method:
             on_method(name)
-        results[name] = trial.run(extractor, _settings_of(extractor))
+        results[name] = trial.run(contenders[name], devices)
     settings = {
         "map": _facts_of(map_source, places),
         "queries": _facts_of(query_source, queries),
@@ -99,23 +98,15 @@ def compare(
         "device": jax.devices()[0].device_kind,
         "versions": _versions(),
     }
-    comparison = Comparison(results, len(places.frames) - len(trial.unreadable[0]), settings)
+    in_order = {name: results[name] for name in contenders}
+    comparison = Comparison(in_order, len(places.frames) - len(trial.unreadable_places), settings)
     if output is not None:
         save(comparison, Path(output))
     return comparison
 
 
-def _settings_of(extractor: Extractor) -> dict[str, Any]:
-    network = extractor.network
-    return {
-        "recipe": extractor.recipe.settings(),
-        "weights": network.location,
-        "weights_digest": network.digest,
-    }
-
-
 def _facts_of(source: Sources, listing: Listing) -> dict[str, Any]:
-    options, usual = dataclasses.asdict(listing.options), dataclasses.asdict(SourceOptions())
+    options, usual = vars(listing.options), vars(SourceOptions())
     return {
         "source": os.path.abspath(source) if isinstance(source, str | os.PathLike) else None,
         "frames": len(listing.frames),

@@ -5,18 +5,35 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mroi_jax.comparison.method_text import Wanted, parse_definition, parse_method
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.describing import require_all_suitable
 from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.given import descriptor_extractor, takes_descriptors
 from mroi_jax.extraction.loading import load_extractor, load_network
 from mroi_jax.extraction.presets import get_recipe
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.extraction.saving import saved_extractor
+from mroi_jax.frames.frame import Frame
+from mroi_jax.frames.images import file_digest
+from mroi_jax.sources.listing import Listing
 
 PathLike = str | os.PathLike[str]
 Methods = str | Iterable[str] | Mapping[str, str | Recipe | Extractor | tuple[Any, Any]]
+
+
+class Contender(NamedTuple):
+    """A method that is ready to run. Its frames carry its descriptors, if it takes any."""
+
+    extractor: Extractor
+    places: list[Frame]
+    queries: list[Frame]
+    settings: dict[str, Any]
 
 
 def wanted_methods(methods: Methods) -> list[Wanted]:
@@ -65,12 +82,42 @@ def with_shared_weights(methods: Sequence[Wanted], shared: Sequence[PathLike]) -
     ]
 
 
-def load_method(method: Wanted, bing_model: PathLike | None) -> Extractor:
-    """The extractor of a recipe. One that takes no BING model passes over `bing_model`."""
-    if isinstance(method.what, Extractor):
-        return method.what
-    settings: dict[str, Any] = {"bing_model": bing_model} | method.settings
-    return load_extractor(method.what, **settings)
+def load_method(
+    method: Wanted, places: Listing, queries: Listing, bing_model: PathLike | None
+) -> Contender:
+    """Loads a method's weights or its descriptors, and checks that they suit the frames."""
+    facts: dict[str, Any] = {}
+    if isinstance(method.what, tuple | list):
+        if len(method.what) != 2:
+            raise MroiError("descriptors come as a pair; give the map's and then the queries'")
+        places, queries = map(_with_descriptors, (places, queries), method.what)
+        extractor = descriptor_extractor(np.size(places.frames[0].vector), **method.settings)
+        facts["descriptors"] = list(map(_facts_of_descriptors, method.what))
+    elif isinstance(method.what, Extractor):
+        extractor = method.what
+    else:
+        settings: dict[str, Any] = {"bing_model": bing_model} | method.settings
+        extractor = load_extractor(method.what, **settings)
+        if "bing_model" in extractor.parameters:
+            facts["bing_model"] = settings["bing_model"]
+    recipe, network = extractor.recipe, extractor.network
+    require_all_suitable(recipe, [*places.frames, *queries.frames])
+    if not takes_descriptors(recipe):
+        facts |= {"weights": network.location, "weights_digest": network.digest}
+    facts = {"recipe": recipe.settings(), "changed": method.settings, **facts}
+    return Contender(extractor, places.frames, queries.frames, facts)
+
+
+def _with_descriptors(listing: Listing, descriptors: Any) -> Listing:
+    if descriptors is None:
+        raise MroiError("one side has no descriptors; give the map's and then the queries'")
+    return Listing.of(listing, dataclasses.replace(listing.options, descriptors=descriptors))
+
+
+def _facts_of_descriptors(given: Any) -> dict[str, str] | None:
+    if not isinstance(given, str | os.PathLike):
+        return None
+    return {"file": os.path.abspath(given), "sha256": file_digest(Path(given)).hex()}
 
 
 @contextlib.contextmanager
@@ -84,7 +131,7 @@ def naming(method: Wanted) -> Iterator[None]:
         if not method.settings:
             raise
         raise MroiError(
-            f"the method {method.name} has a setting of the wrong kind ({error}); "
+            f"the method {method.name} has a setting that it cannot take ({error}); "
             "see docs/compare.md for their forms"
         ) from error
 

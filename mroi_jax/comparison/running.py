@@ -3,22 +3,25 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mroi_jax.adding import _commit as commit
+from mroi_jax.adding import commit_batches
 from mroi_jax.answering import answer_batches
 from mroi_jax.comparison.feature_cache import FeatureCache
+from mroi_jax.comparison.loading import Contender
 from mroi_jax.comparison.results import MethodResult
 from mroi_jax.distributed import Job
-from mroi_jax.errors import MroiError
+from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.evaluation.judging import Judge
 from mroi_jax.extraction.batching import full_batch
-from mroi_jax.extraction.describing import Described, describe_frames
+from mroi_jax.extraction.describing import Described, describe_frames, on_devices
 from mroi_jax.extraction.extractor import Extractor
+from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.frames.frame import Frame, by_traverse, require_one_route
 from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Place
@@ -27,7 +30,7 @@ from mroi_jax.mapfile.store import Store
 from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.index import Index
 from mroi_jax.sources.listing import Listing
-from mroi_jax.sources.reading import OnUnreadable
+from mroi_jax.sources.reading import OnUnreadable, raise_error, report_losses
 
 _BATCHES_A_COMMIT = 8
 _BATCHES_TIMED = 2
@@ -41,8 +44,9 @@ class Trial:
     Attributes:
         rule: The keywords of `choose_ground_truth` that choose it.
         cache: The folder of kept features, or None.
-        unreadable: The names of the places and of the queries that a method could not read. Later
-            methods leave them out, so that all are judged on the same frames.
+        unreadable_places: The names of those that a method could not read. Later methods leave
+            them out, so that all are judged on the same frames.
+        unreadable_queries: Likewise.
     """
 
     places: Listing
@@ -53,72 +57,81 @@ class Trial:
     timed: bool
     on_unreadable: OnUnreadable | None
     progress: bool
-    unreadable: tuple[set[str], set[str]] = dataclasses.field(
-        default_factory=lambda: (set(), set())
-    )
+    unreadable_places: set[str] = dataclasses.field(default_factory=set)
+    unreadable_queries: set[str] = dataclasses.field(default_factory=set)
+    _reported: set[str] = dataclasses.field(default_factory=set)
 
     def check(self) -> str:
         """Refuses frames or a ground truth that cannot serve, and returns the rule in words."""
         for side in (self.places, self.queries) if self.sequence else ():
             for traverse in by_traverse(side.frames):
                 require_one_route(traverse, "--sequence")
+        # A cut-off video must be reported even if all its frames come from the cache.
+        report_losses([*self.places.frames, *self.queries.frames], self._report)
         places = (
             Place(x.name, b"", x.folder, x.number, position=x.position, heading=x.heading)
             for x in self.places.frames
         )
         return Judge(self.queries, places, **self.rule).truth.rule
 
-    def run(self, extractor: Extractor, settings: dict[str, Any]) -> MethodResult:
-        method, cache = extractor.recipe.method, FeatureCache(extractor, self.cache)
+    def run(self, contender: Contender, devices: Sequence[Any] | None) -> MethodResult:
+        extractor, job = on_devices(contender.extractor, Job.on(devices))
+        method, is_search_only = extractor.recipe.method, takes_descriptors(extractor.recipe)
+        cache = FeatureCache(extractor, None if is_search_only else self.cache)
         with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
-            batches = self._described(cache, self.places.frames, self.unreadable[0])
+            batches = self._described(cache, contender.places, self.unreadable_places)
             while some := list(itertools.islice(batches, _BATCHES_A_COMMIT)):
-                commit(store, some)
+                commit_batches(store, some)
             if not (count := store.count()):
                 raise MroiError("none of the map's images could be read; check the source")
             with contextlib.closing(store.each_place(by_traverse=True)) as known:
                 judge = Judge(self.queries, known, **self.rule)
-            index = Index(store, Job(extractor.mesh))
-            index.expected_queries = 0 if self.sequence else len(self.queries.frames)
+            index = Index(store, job)
+            index.expected_queries = 0 if self.sequence else len(contender.queries)
             # A method with sequences of its own always uses those.
             sequence = self.sequence and not method.ranks_sequences
             top_k = judge.matches_to_fetch(method, count, sequence=sequence)
-            batches = self._described(cache, self.queries.frames, self.unreadable[1])
+            batches = self._described(cache, contender.queries, self.unreadable_queries)
             answers = answer_batches(index, batches, top_k, FALSE_ACCEPTS, sequence=sequence)
             evaluation = judge.evaluation(answers, top_k, count)
-            seconds = self._time(extractor, index, self.queries.frames, sequence)
-        return MethodResult(
-            evaluation, bytes_a_place(method), seconds, False, cache.reused, settings
-        )
+            readable = [x for x in contender.queries if x.name not in self.unreadable_queries]
+            seconds = _seconds_a_query(extractor, index, readable, sequence) if self.timed else None
+        costs = bytes_a_place(method), seconds, is_search_only
+        return MethodResult(evaluation, *costs, cache.reused, contender.settings)
 
     def _described(
         self, cache: FeatureCache, frames: Sequence[Frame], unreadable: set[str]
     ) -> Iterator[Described]:
+        """Passes over the `unreadable` frames, and adds those that turn out to be so."""
         frames = [frame for frame in frames if frame.name not in unreadable]
         unread = {frame.name for frame in frames}
-        for batch in cache.describe(frames, self.on_unreadable, self.progress):
+        for batch in cache.describe(frames, self._report, self.progress):
             unread -= {frame.name for frame in batch.frames}
             yield batch
         unreadable |= unread
 
-    def _time(
-        self, extractor: Extractor, index: Index, queries: Sequence[Frame], sequence: bool
-    ) -> float | None:
-        """Seconds a query, on the first few, which are read and described anew."""
-        if not self.timed:
-            return None
-        readable = [frame for frame in queries if frame.name not in self.unreadable[1]]
-        length = full_batch(extractor)
-        # Whole batches only, since padding would count as the time of real queries.
-        count = min(max(len(readable) // length, 1), _BATCHES_TIMED) * length
-        sample = list(itertools.islice(itertools.cycle(readable), count))
+    def _report(self, error: UnreadableImageError) -> None:
+        if str(error) not in self._reported:
+            self._reported.add(str(error))
+            (self.on_unreadable or raise_error)(error)
 
-        def answer() -> Iterable[object]:
-            batches = describe_frames(extractor, sample, on_unreadable=lambda _: None)
-            return list(answer_batches(index, batches, 1, FALSE_ACCEPTS, sequence=sequence))
 
-        index.expected_queries = float("inf")  # The index then loads nothing new in a timed round.
-        return _median_seconds(answer) / len(sample)
+def _seconds_a_query(
+    extractor: Extractor, index: Index, queries: Sequence[Frame], sequence: bool
+) -> float:
+    """Times the first few queries, which are read and described anew."""
+    length = full_batch(extractor)
+    # Whole batches if there are any, since padding would count as the time of real queries.
+    sample = queries[: min(max(len(queries) // length, 1), _BATCHES_TIMED) * length]
+
+    def answer() -> object:
+        batches = describe_frames(
+            extractor, sample, on_unreadable=lambda _: None, needs_digests=False
+        )
+        return list(answer_batches(index, batches, 1, FALSE_ACCEPTS, sequence=sequence))
+
+    index.expected_queries = math.inf  # The index then loads nothing new in a timed round.
+    return _median_seconds(answer) / len(sample)
 
 
 def _median_seconds(call: Callable[[], object]) -> float:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target
-from mroi_jax.frames.pixels import MAX_THREADS
+from mroi_jax.frames.pixels import MAX_THREADS, PixelReader
 
 OnUnreadable = Callable[[UnreadableImageError], None]
 
@@ -31,12 +31,9 @@ def read_batches(
     The missing end of a cut-off video is treated likewise, before any decoding.
     """
     report = on_unreadable or raise_error
-    readers, by_kind = [frame.reader for frame in frames], collections.defaultdict(list)
-    for reader in readers:
-        by_kind[type(reader)].append(reader)
-    for kind, alike in by_kind.items():
-        for error in kind.losses(alike):
-            report(error)
+    report_losses(frames, report)
+    readers = [frame.reader for frame in frames]
+    by_kind = _by_kind(readers)
     batch = []
     # With None, tqdm draws a bar only on a terminal.
     hidden = None if progress and len(frames) >= _FEWEST_FOR_PROGRESS else True
@@ -57,6 +54,20 @@ def read_batches(
                 batch = []
         if batch:
             yield batch
+
+
+def report_losses(frames: Sequence[Frame], report: OnUnreadable) -> None:
+    """Reports each recording that is known to lack frames, such as a cut-off video."""
+    for kind, alike in _by_kind(frame.reader for frame in frames).items():
+        for error in kind.losses(alike):
+            report(error)
+
+
+def _by_kind(readers: Iterable[PixelReader]) -> dict[type[PixelReader], list[PixelReader]]:
+    by_kind = collections.defaultdict(list)
+    for reader in readers:
+        by_kind[type(reader)].append(reader)
+    return by_kind
 
 
 def read_chosen(frames: Iterable[Frame], size: Target) -> dict[Frame, Picture]:
