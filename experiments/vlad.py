@@ -20,8 +20,8 @@ _BATCH = 8
 class Vlad:
     """Its vocabulary is fitted on each map, as AnyLoc's is. Frames take the default's sizes."""
 
-    def __init__(self, weights: str | None) -> None:
-        self._recipe = mroi.get_recipe()
+    def __init__(self, weights: str | None, clusters: int = CLUSTERS) -> None:
+        self._recipe, self._clusters = mroi.get_recipe(), clusters
         self._network = load_network(
             "dinov2-small", weights, self._recipe.sizes, "auto", ("final",)
         )
@@ -29,16 +29,22 @@ class Vlad:
     def best_places(
         self, mapped: Sequence[mroi.Frame], queries: Sequence[mroi.Frame], rotations: int
     ) -> np.ndarray:
+        table, *turned = self.descriptors(mapped, queries, rotations)
+        return np.max([asked @ table.T for asked in turned], axis=0).argmax(axis=1)
+
+    def descriptors(
+        self, mapped: Sequence[mroi.Frame], queries: Sequence[mroi.Frame], rotations: int = 1
+    ) -> list[np.ndarray]:
+        """A table for the map, and then one for the queries at each quarter turn."""
         places = self._cells(mapped, turns=0)
         sample = np.concatenate(places[:: -(-len(places) // _IMAGES_FOR_VOCABULARY)])
-        centres = _vocabulary(sample.astype(np.float32))
+        centres = _vocabulary(sample.astype(np.float32), self._clusters)
 
         def describe(images: list[np.ndarray]) -> np.ndarray:
             return np.stack([_vlad(cells, centres) for cells in images])
 
-        table = describe(places)
-        scores = [describe(self._cells(queries, turns)) @ table.T for turns in range(rotations)]
-        return np.max(scores, axis=0).argmax(axis=1)
+        turned = (describe(self._cells(queries, turns)) for turns in range(rotations))
+        return [describe(places), *turned]
 
     def _cells(self, frames: Sequence[mroi.Frame], turns: int) -> list[np.ndarray]:
         size_for = self._recipe.size_for
@@ -60,15 +66,15 @@ def _members(cells: jax.Array, centres: jax.Array) -> jax.Array:
     return jax.nn.one_hot((cells @ mroi.l2_normalize(centres).T).argmax(axis=1), len(centres))
 
 
-@jax.jit
-def _vocabulary(cells: jax.Array) -> jax.Array:
+@jax.jit(static_argnames="clusters")
+def _vocabulary(cells: jax.Array, clusters: int) -> jax.Array:
     """k-means by cosine."""
 
     def step(_: int, centres: jax.Array) -> jax.Array:
         members = _members(cells, centres)
         return members.T @ cells / members.sum(axis=0).clip(min=1)[:, None]
 
-    first = cells[np.random.RandomState(0).permutation(len(cells))[:CLUSTERS]]
+    first = cells[np.random.RandomState(0).permutation(len(cells))[:clusters]]
     return jax.lax.fori_loop(0, _KMEANS_STEPS, step, first)
 
 

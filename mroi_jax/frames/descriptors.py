@@ -57,10 +57,10 @@ def checked_vector(given: Any, what: str = "the descriptor") -> np.ndarray:
 
 
 def in_float32(vector: ArrayLike) -> Float[np.ndarray, " values"]:
-    """Scaled by a power of two, so that float32 can hold the squares of its values."""
+    """Scaled to at most 1, so that float32 can hold the squares of its values."""
     values = np.asarray(vector).reshape(-1)
-    values = values.astype(np.float64 if values.itemsize > 4 else np.float32)
-    scaled: np.ndarray = np.ldexp(values, -np.frexp(abs(values).max())[1])
+    values = values.astype(np.float64 if values.itemsize > 4 else np.float32, copy=False)
+    scaled: np.ndarray = values / (abs(values).max() or 1)
     return scaled.astype(np.float32, copy=False)
 
 

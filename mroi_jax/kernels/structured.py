@@ -31,12 +31,18 @@ class StructuredProjection:
     outputs: int = struct.field(pytree_node=False)
 
     @classmethod
-    def draw(cls, inputs: int, outputs: int, *, seed: int = 0) -> Self:
-        """Draws one on the host, from a stream that NumPy has frozen."""
+    def draw(cls, inputs: int, outputs: int, *, seed: int = 0, evenly: bool = False) -> Self:
+        """Draws one on the host, from a stream that NumPy has frozen.
+
+        With `evenly`, no bucket gets two values more than another. That keeps angles better where
+        each gets only a few.
+        """
         random = np.random.RandomState(seed)
         buckets = 1 << (outputs - 1).bit_length()
         used = inputs * -(-buckets // inputs)  # A short vector goes in several times.
-        slots = random.permutation(-(-used // buckets) * buckets).reshape(-1, buckets)
+        slots = np.arange(-(-used // buckets) * buckets)
+        random.shuffle(slots[: used if evenly else None])
+        slots = slots.reshape(-1, buckets)
         signs = (2 * random.randint(2, size=slots.shape) - 1) * (slots < used)
         return cls((slots % inputs).astype(np.int32), signs.astype(np.float32), inputs, outputs)
 

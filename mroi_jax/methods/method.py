@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from mroi_jax.methods.features import Features
 from mroi_jax.networks.network import Network
 
 Parameters = dict[str, Any]  # A method's own arrays by name, such as its projection.
+Scores = TypeVar("Scores", jax.Array, np.ndarray)
 StoredFields = dict[str, tuple[DTypeLike, tuple[int, ...]]]
 
 METHODS: dict[str, type["Method"]] = {}  # By name. A subclass enters itself when it is defined.
@@ -119,6 +120,7 @@ class Method(abc.ABC):
     has_landmarks: ClassVar[bool] = False  # Whether it implements `pair_landmarks`.
     ranks_sequences: ClassVar[bool] = False  # Whether it implements `rank_sequence`.
     fewest_places_a_scan: ClassVar[int] = 1  # For one call of `score_all` to be worth its start.
+    words_to_tell_repeats: ClassVar[int] = 40  # About so many of a global code's are compared.
 
     shortlist: int | None = None
     repeat_share: float = 0.25
@@ -237,6 +239,14 @@ class Method(abc.ABC):
             default=functools.partial(jax.lax.map, score, batch_size=64),
         )
         return scores.reshape(batch, ranks)
+
+    def strength(self, scores: Scores) -> Scores:
+        """Scores on a scale whose ratios say how far one match leads another. It must rise."""
+        return scores
+
+    def repeat_limit(self, usual_share: Any) -> Any:
+        """`repeat_share`, in view of the share of bits in which different places usually differ."""
+        return self.repeat_share
 
     def scans_roughly(self, places: int) -> bool:
         """Whether a linear search of so many places should read their `rough` landmarks.

@@ -17,11 +17,15 @@ from mroi_jax.methods.method import (
     Method,
     NetworkFacts,
     Parameters,
+    Scores,
     StoredFields,
     check_count,
 )
 
 MAX_VALUES = 2**20
+
+_LEAST_DISTANCE = 1e-5  # Of one minus a cosine. Rounding decides below it.
+_LEAST_USUAL_SHARE = 0.05  # Places that all differ in fewer bits are one view.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,11 +39,11 @@ class Vectors(Method):
     """
 
     name = "vectors"
+    words_to_tell_repeats = 16
 
-    shortlist: int | None = 48
-    repeat_share: float = 0.12
+    shortlist: int | None = 32
     bits: int | None = None
-    shortlist_bits: int = 4096
+    shortlist_bits: int = 2048
     floats: int | None = None
 
     def __post_init__(self) -> None:
@@ -58,7 +62,7 @@ class Vectors(Method):
     def drawn_parameters(self) -> Parameters:
         """They follow from the length and the seed, and from nothing in a map."""
         inputs, bits = self.floats or 0, self.global_words * WORD_BITS
-        return {"projection": StructuredProjection.draw(inputs, bits, seed=self.seed)}
+        return {"projection": StructuredProjection.draw(inputs, bits, seed=self.seed, evenly=True)}
 
     def describe(self, parameters: Parameters, batch: Batch) -> Features:
         layers = [layer.reshape(len(layer), -1) for layer in batch.layers()]
@@ -84,7 +88,7 @@ class Vectors(Method):
         ours, theirs = (
             x.astype(jnp.float32) for x in (query.descriptors, places.descriptors[:, 0])
         )
-        return (ours * theirs).sum(axis=1)
+        return (ours * theirs).sum(axis=1).clip(max=1)  # Rounding could take it past 1.
 
     def score_candidates(
         self, queries: Features, candidates: Features, distances: Float[Array, "batch ranks"]
@@ -92,6 +96,18 @@ class Vectors(Method):
         if self.bits:
             return encoding.cosines_by_bits(queries, candidates, distances, self.bits)
         return super().score_candidates(queries, candidates, distances)
+
+    def strength(self, scores: Scores) -> Scores:
+        """A lead is then a ratio of squared distances, which suits every model.
+
+        One of cosines would not: those of unrelated images lie near 0 for some, and near 1 for
+        others.
+        """
+        return 1 / (1 - scores).clip(min=_LEAST_DISTANCE)
+
+    def repeat_limit(self, usual_share: Any) -> Any:
+        """Codes of centred vectors differ in half of their bits, and others in far fewer."""
+        return self.repeat_share * 2 * usual_share.clip(min=_LEAST_USUAL_SHARE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

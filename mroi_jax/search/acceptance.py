@@ -93,7 +93,7 @@ def order_by_score(
     falling = jnp.where(place_ids != NO_PLACE, -negated, 0)
     # A larger top_k must not move the evidence.
     own = jax.tree.map(lambda field: field[:, : method.candidate_count], (shortlist, scores))
-    evidence, doubt = _judged(log_scores(falling), chance, *own)
+    evidence, doubt = _judged(method, log_scores(method.strength(falling)), chance, *own)
     if is_featureless is not None:
         could_be_anywhere = is_featureless[:, None] & (falling < _SAME_PICTURE)
         evidence = jnp.where(could_be_anywhere, evidence.clip(max=_MOST_FOR_FEATURELESS), evidence)
@@ -102,6 +102,7 @@ def order_by_score(
 
 
 def _judged(
+    method: Method,
     logs: Float[Array, "batch ranks"],
     chance: Chance,
     shortlist: Shortlist,
@@ -113,7 +114,9 @@ def _judged(
     has_distinct = is_distinct.sum(axis=1, keepdims=True) >= _FEWEST_RIVALS
     is_rival = jnp.where(has_distinct, is_distinct, is_other)
     has_rivals = is_rival.sum(axis=1, keepdims=True) >= _FEWEST_RIVALS
-    parts = means_of_parts(log_scores(scores), is_rival, BACKGROUND, MIDDLE, BOTTOM)
+    parts = means_of_parts(
+        log_scores(method.strength(scores)), is_rival, BACKGROUND, MIDDLE, BOTTOM
+    )
     background, middle, bottom = (part[:, None] for part in parts)
     isolation = jnp.take_along_axis(shortlist.isolation, scores.argmax(1, keepdims=True), axis=1)
 

@@ -115,8 +115,10 @@ def _rare_lead(
     rows, scores = jax.lax.map(ask, probes)
     found = place_ids[rows]
     best = jnp.take_along_axis(found, scores.argmax(axis=1, keepdims=True), axis=1)
-    upper, lower = _usual_leads(scores)
-    next_upper, next_lower = _usual_leads(jnp.where(abs(found - best) > neighbours, scores, 0))
+    upper, lower = _usual_leads(method, scores)
+    next_upper, next_lower = _usual_leads(
+        method, jnp.where(abs(found - best) > neighbours, scores, 0)
+    )
     # In a map that passes each place twice, the best match elsewhere is the place itself.
     lead = jnp.where(lower > _SECOND_VISIT * next_lower, _MARGIN_FOR_NEXT * next_upper, upper)
     return jnp.where(lead > 0, _RARE_OVER_UPPER * lead, jnp.inf)
@@ -133,7 +135,9 @@ def _candidates(
         return rows, scores
     differences = jax.lax.population_count(sample.global_code ^ query.global_code)
     distances = differences.sum(axis=1).astype(jnp.float32)
-    is_elsewhere &= distances >= method.repeat_share * method.global_words * WORD_BITS
+    bits = method.global_words * WORD_BITS
+    usual = jnp.nanmedian(jnp.where(is_elsewhere, distances, jnp.nan)) / bits
+    is_elsewhere &= distances >= method.repeat_limit(usual) * bits
     order = jnp.argsort(jnp.where(is_elsewhere, distances, jnp.inf))
     rows, exists = jnp.resize(order, (length,)), np.arange(length) < len(order)
     first_part = differences[rows, : method.code_parts[0]].sum(axis=1).astype(jnp.float32)
@@ -141,9 +145,9 @@ def _candidates(
     return rows, jnp.where(is_elsewhere[rows] & exists, scores, 0)
 
 
-def _usual_leads(scores: Float[Array, "probes ranks"]) -> list[Float[Array, ""]]:
+def _usual_leads(method: Method, scores: Float[Array, "probes ranks"]) -> list[Float[Array, ""]]:
     """Those of the upper and the lower probes. They are infinite if too few probes have rivals."""
-    is_rival, logs = all_but_the_best(scores), log_scores(scores)
+    is_rival, logs = all_but_the_best(scores), log_scores(method.strength(scores))
     leads = logs.max(axis=1) - means_of_parts(logs, is_rival, BACKGROUND)[0]
     has_rivals = is_rival.sum(axis=1) >= _FEWEST_RIVALS
     parts = means_of_parts(leads[None], has_rivals[None], _UPPER_PROBES, _LOWER_PROBES)

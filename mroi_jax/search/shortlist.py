@@ -19,7 +19,6 @@ from mroi_jax.methods.method import Method
 from mroi_jax.search.pool import Pool, pool_in
 
 _POOL = 8  # Times the shortlist: how far down a distinct place is looked for.
-_WORDS_TO_TELL_REPEATS = 40
 _NEARER = 0.1  # The log of the ratio of distances at which a place is no longer isolated.
 
 
@@ -75,9 +74,11 @@ def shortlist_of_pool(
         pool = _by_parts(method, pool, codes, own_pool)
     distances, place_ids, pool_codes = map(jnp.asarray, pool)
     exists = place_ids != NO_PLACE
-    stride = max(codes.shape[1] // _WORDS_TO_TELL_REPEATS, 1)
+    stride = max(codes.shape[1] // method.words_to_tell_repeats, 1)
     sampled = pool_codes[:, :own_pool, ::stride]
-    is_distinct = jax.lax.map(functools.partial(_is_distinct, method), sampled)
+    is_distinct = jax.lax.map(
+        functools.partial(_is_distinct, method), (sampled, exists[:, :own_pool].sum(axis=1))
+    )
     is_distinct = jnp.pad(is_distinct, ((0, 0), (0, place_ids.shape[1] - own_pool))) & exists
 
     is_early = jnp.arange(place_ids.shape[1])[None] < head
@@ -136,8 +137,12 @@ def best_rank_in_any(distances: Sequence[Any]) -> Any:
     return functools.reduce(lambda first, second: first.clip(max=second), turns)
 
 
-def _is_distinct(method: Method, codes: UInt32[Array, "pool words"]) -> Bool[Array, " pool"]:
-    is_near = hamming_distances(codes, codes) < method.repeat_share * codes.shape[1] * WORD_BITS
+def _is_distinct(method: Method, pool: tuple[jax.Array, jax.Array]) -> Bool[Array, " pool"]:
+    """`pool` has the codes of one query's nearest places, and how many of those exist."""
+    codes, count = pool
+    distances, bits = hamming_distances(codes, codes), codes.shape[1] * WORD_BITS
+    usual = hamming_distances(codes[:1], codes[None, count * 9 // 10])[0, 0] / bits
+    is_near = distances < method.repeat_limit(usual) * bits
     return ~jnp.triu(is_near, 1).any(axis=0)
 
 

@@ -88,7 +88,7 @@ class Follower:
 
     def _start(self) -> None:
         self._removals, self._filter = self._index.removals, RouteFilter()
-        self.novelty = Novelty(self._index.recipe.method.repeat_share)
+        self.novelty = Novelty(self._index.recipe.method)
 
 
 def _ranked(route: Route, seen: Observation) -> Ranked:

@@ -204,6 +204,8 @@ class LoopDetector(StoreOwner):
         by_chance = float(self._index.chance(len(self)).lead)
         if score <= 0 or not (scores > 0).any() or math.isinf(by_chance):
             return 0, None  # Neither can be told.
-        elsewhere = np.quantile(scores[scores > 0], 0.25)
-        away = evidence_for(math.log(score / elsewhere), by_chance)
-        return away, scores[-1] > elsewhere * math.exp(by_chance) if scores[-1] > 0 else None
+        strength = self.extractor.recipe.method.strength
+        elsewhere = np.quantile(strength(scores[scores > 0]), 0.25)
+        best, last = strength(np.array([score, scores[-1]]))
+        away = evidence_for(math.log(best / elsewhere), by_chance)
+        return away, last > elsewhere * math.exp(by_chance) if scores[-1] > 0 else None

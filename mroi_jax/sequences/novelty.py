@@ -3,13 +3,16 @@
 import numpy as np
 
 from mroi_jax.methods.features import Features
+from mroi_jax.methods.method import Method
 
 
 class Novelty:
     """Rates each frame: 0 if it repeats the last one, up to 1 if it could be another place."""
 
-    def __init__(self, repeat_share: float) -> None:
-        self._repeat_share = repeat_share
+    def __init__(self, method: Method) -> None:
+        self._method = method
+        self._first: np.ndarray | None = None
+        self._farthest = np.float64(0)  # From the first frame, which shows how much places differ.
         self._last: np.ndarray | None = None
 
     def __call__(self, query: Features) -> float:
@@ -22,4 +25,8 @@ class Novelty:
         else:
             signs = np.unpackbits(np.ascontiguousarray(codes).view(np.uint8))
         last, self._last = self._last, signs
-        return 1 if last is None else min(float(np.mean(signs != last)) / self._repeat_share, 1)
+        if last is None:
+            self._first = signs
+            return 1
+        self._farthest = np.maximum(self._farthest, np.mean(signs != self._first))
+        return min(float(np.mean(signs != last)) / self._method.repeat_limit(self._farthest), 1)
