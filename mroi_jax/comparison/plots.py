@@ -40,6 +40,11 @@ def draw_recall_against_time(comparison: Comparison) -> "Figure":
         axes.vlines(ms, 100 * recall.low, 100 * recall.high, style["color"])
         axes.plot(ms, 100 * recall.value, linestyle="", markersize=8, label=label, **style)
     axes.set(xlabel="Time a query, ms", ylabel="Recall@1, %", xscale="log")
+    least, most = axes.get_xlim()
+    axes.set_xlim(least / 2, most * 2)  # So that it holds a few labelled ticks.
+    axes.locator_params("x", subs=(1, 3))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.tick_params("x", which="minor", labelbottom=False)
     return _with_legend(figure)
 
 

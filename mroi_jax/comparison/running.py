@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +120,8 @@ def _seconds_a_query(
 ) -> float:
     """Times the first few queries, which are read and described anew."""
     length = full_batch(extractor)
+    if takes_descriptors(extractor.recipe):  # Its batches are long, and it decodes nothing.
+        queries = [*queries] * -(-length // len(queries))
     # Whole batches if there are any, since padding would count as the time of real queries.
     sample = queries[: min(max(len(queries) // length, 1), _BATCHES_TIMED) * length]
 
@@ -130,7 +131,6 @@ def _seconds_a_query(
         )
         return list(answer_batches(index, batches, 1, FALSE_ACCEPTS, sequence=sequence))
 
-    index.expected_queries = math.inf  # The index then loads nothing new in a timed round.
     return _median_seconds(answer) / len(sample)
 
 
