@@ -56,7 +56,7 @@ def main() -> None:
     table, asked = (_unit_rows(frames) for frames in (mapped, queries))
     _accuracy(mapped, queries, asked @ table.T, is_right)
     if _PLACES.value:
-        places = 1000 if runner.QUICK.value else _PLACES.value
+        places = runner.unless_quick(_PLACES, 1000)
         _speed(_grown(table, places), asked[:: -(-len(asked) // _TIMED_QUERIES)])
 
 
@@ -204,5 +204,9 @@ def _best(index: Any, query: np.ndarray) -> int:
     return int(index.search(query[None], 1)[1][0, 0])
 
 
+def _obeyed() -> runner.Flags:
+    return [runner.QUICK, common.DATA, *[common.WEIGHTS] * (not _FILES[0].value)]
+
+
 if __name__ == "__main__":
-    runner.run(main, "faiss-cpu")
+    runner.run(main, "faiss-cpu", obeys=_obeyed)

@@ -161,3 +161,22 @@ def test_a_vector_stands_in_for_an_image(tmp_path):
         for bad, cause in ((np.zeros((9, 9, 3), np.uint8), "has none"), (TABLE[0] * np.nan, "NaN")):
             with pytest.raises(mroi.MroiError, match=cause):
                 places.localize(bad)
+
+
+@pytest.mark.parametrize("shared", [0, 4])
+def test_acceptance_needs_no_centring_and_survives_a_stop(shared):
+    """With a shared part of 4, unrelated vectors have a cosine of 0.94."""
+    random = np.random.default_rng(0)
+    views = random.normal(size=(320, VALUES))
+    mapped = np.repeat(views[:120], [1] * 5 + [40] + [1] * 114, axis=0)
+    asked = np.vstack([views[:20], views[120:]])
+
+    def frames(table):
+        noisy = table + shared + 0.2 * random.normal(size=table.shape)
+        return [mroi.Frame(f"walk/{number}", row) for number, row in enumerate(noisy)]
+
+    with mroi.PlaceMap.temporary(mroi.descriptor_extractor(VALUES)) as places:
+        places.add(frames(mapped))
+        accepted = [matches[0].accepted for _, matches in places.query(frames(asked))]
+    assert all(accepted[:20])
+    assert np.mean(accepted[20:]) <= 0.03

@@ -40,6 +40,12 @@ def test_the_devices_page(capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_in_a_folder_of_inputs")
+def test_the_page_on_descriptors():
+    run_examples("docs/descriptors.md")
+
+
+@pytest.mark.slow
 def test_the_page_on_extending(street, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(street, tmp_path / "street"))
     # The examples register a method, a network and a kind of file, which no other test may see.

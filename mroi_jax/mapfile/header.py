@@ -133,7 +133,8 @@ class Header:
             "projection": self.drawn_digest,
             "scene classifier": classifier and scenes.classifier_digest(classifier),
         }
-        return {"recipe": settings.pop("name")} | settings | models
+        length = {"the length of their descriptors": settings.pop("floats", None)}
+        return {"recipe": settings.pop("name")} | settings | length | models
 
 
 def _probe(extractor: Extractor) -> np.ndarray:

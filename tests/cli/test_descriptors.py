@@ -97,12 +97,19 @@ def test_loops_close_where_the_vectors_repeat(mroi, vectors):
     assert loops.items() <= {f"day/{n + 30}.png": f"day/{n}.png" for n in range(10)}.items()
 
 
+@pytest.mark.slow
 def test_bits_alone_find_the_same_places(mroi, vectors):
     assert mroi("build", "bits.mroi", "day", "--descriptors", "day.npy", "--bits", 512)[0] == 0
     rows = rows_of(mroi("query", "bits.mroi", "night", "--descriptors", "night.npy"))
     assert [x["place"] for x in rows] == [f"day/{n}.png" for n in range(PLACES)]
     recipe = json.loads(mroi("info", "bits.mroi", "--json", "--quick")[1])["recipe"]
     assert (recipe["name"], recipe["bits"], recipe["floats"]) == ("descriptors", 512, VALUES)
+
+
+def test_maps_of_two_lengths_do_not_merge(mroi, built):
+    np.save("short.npy", built["night"][:, :64])
+    assert mroi("build", "short.mroi", "night", "--descriptors", "short.npy")[0] == 0
+    assert "length" in refusal(mroi("merge", "both.mroi", "day.mroi", "short.mroi"))
 
 
 def test_other_descriptors_do_not_resume_a_build(mroi, built):
