@@ -28,13 +28,13 @@ _FILES = [
     flags.DEFINE_string(f"{side}_descriptors", None, f"Of london_west/{folder}, in any format.")
     for side, folder in (("map", "ref"), ("query", "query"))
 ]
-_BITS = flags.DEFINE_list("bits", ["8192", "7168", "4096"], "For the maps of bits alone.")
+_BITS = flags.DEFINE_list("bits", ["8192", "6144"], "For the maps of bits alone.")
 _PLACES = flags.DEFINE_integer("places", 100_000, "In the map that is timed; 0 times nothing.")
-_BUILD_SECONDS = flags.DEFINE_float("build_seconds", 120, "A slower faiss index is left out.")
+_BUILD_SECONDS = flags.DEFINE_float("build_seconds", 60, "A slower faiss index is left out.")
 
 _CLUSTERS = 22
 _RANKS = (1, 5, 10)
-_TIMED_QUERIES, _TRAINING_ROWS, _ROWS_AN_ADD = 100, 2000, 2000
+_TIMED_QUERIES, _TRAINING_ROWS, _ROWS_AN_ADD = 100, 1000, 2000
 # Each index of faiss, with the settings that are tried. Its best are refined by exact scores.
 _CANDIDATES = {
     "PCA256,HNSW32": [f"efSearch={x}" for x in (16, 64, 256)],
@@ -156,6 +156,7 @@ def _speed(table: np.ndarray, queries: np.ndarray) -> None:
             if not tried or measured(search, count=3)[1] < 4 * ours:
                 tried.append((f"faiss {description} {name}", *measured(search)))
         rows.append(min(tried, key=lambda row: (-min(row[1], recall), row[2])))
+        runner.say("{}: {:.0f}% in {:.3g} ms.".format(*rows[-1]))
     runner.table(["Index", "Same best place, %", "ms a query"], rows, f"{len(table):,} places")
     name, _, quickest = min((x for x in rows[1:] if x[1] >= recall), key=lambda row: row[2])
     for peer, ratio, wanted in (("IndexFlatIP", linear / ours, 10), (name, quickest / ours, 2)):
@@ -175,7 +176,7 @@ def _built(description: str, table: np.ndarray) -> Any:
     # The rows have length 1, so the nearest by distance is the best by cosine.
     index = faiss.index_factory(table.shape[1], description)
     if ivf := faiss.try_extract_index_ivf(index):
-        ivf.cp.min_points_per_centroid = 1
+        ivf.cp.min_points_per_centroid, ivf.cp.niter = 1, 5
     index.train(table[:_TRAINING_ROWS])
     trained = time.perf_counter()
     for row in range(0, len(table), _ROWS_AN_ADD):
