@@ -24,7 +24,7 @@ DATA = flags.DEFINE_string(
     os.path.join(os.environ.get("MROI_TEST_DATA", "../shared"), "data"),
     "The folder that holds gardens_point/ and the other data sets.",
 )
-WEIGHTS = flags.DEFINE_string("weights", None, "A folder with DINOv2-small; by default, the hub.")
+WEIGHTS = flags.DEFINE_string("weights", None, "DINOv2-small or MegaLoc; by default, the hub's.")
 CAFFE_WEIGHTS = {
     name: flags.DEFINE_string(name, None, f"Weights for *-{name}; by default, the published ones.")
     for name in ("alexnet", "vggm")
@@ -33,7 +33,7 @@ BING_MODEL = flags.DEFINE_string("bing_model", None, "BING's folder; by default,
 NETWORKS = flags.DEFINE_list("networks", list(CAFFE_WEIGHTS), "The Caffe networks to run.")
 RECIPE = flags.DEFINE_string("recipe", "default", "For the experiments that run one recipe.")
 
-_WEIGHTS_OF_NETWORKS = CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS}
+_WEIGHTS_OF_NETWORKS = CAFFE_WEIGHTS | {"dinov2-small": WEIGHTS, "megaloc": WEIGHTS}
 
 LONDON_METRES = 25  # A place this near is right.
 
