@@ -94,7 +94,7 @@ def read(name: str, version: object, folder: Path | None = None) -> Any:
     except (OSError, ValueError):  # An empty file cannot be mapped.
         return None
     content = whole[:-_SEAL_BYTES]
-    if whole[-_SEAL_BYTES:] != _seal(name, version, content):
+    if whole[-_SEAL_BYTES:] != _seal(name, version, [content]):
         return None
 
     class Unpickler(pickle.Unpickler):
@@ -109,23 +109,26 @@ def write(name: str, version: object, result: object, folder: Path | None = None
     """The file holds the arrays, a pickle of the rest, where that starts, and a checksum."""
     folder = folder or _folder
     assert folder is not None
-    content, rest = io.BytesIO(), io.BytesIO()
+    parts: list[bytes | memoryview] = []  # They are never joined, which would copy the weights.
+    rest, length = io.BytesIO(), 0
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: object) -> object:
+            nonlocal length
             if not isinstance(value, np.ndarray | jax.Array):
                 return None
-            content.write(bytes(-content.tell() % _ALIGNMENT))
-            offset = content.tell()
-            content.write(np.ravel(np.asarray(value)).view(np.uint8).data)  # With no copy.
+            padding = bytes(-length % _ALIGNMENT)
+            parts.extend([padding, np.asarray(value).ravel().view(np.uint8).data])
+            offset = length + len(padding)
+            length = offset + value.nbytes
             return value.shape, value.dtype, offset
 
     Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(result)
-    content.writelines([rest.getbuffer(), content.tell().to_bytes(_OFFSET_BYTES)])
+    parts.extend([rest.getbuffer(), length.to_bytes(_OFFSET_BYTES)])
     with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(folder / name, sync=False) as draft, draft.open("wb") as file:
-            file.writelines([content.getbuffer(), _seal(name, version, content.getbuffer())])
+            file.writelines([*parts, _seal(name, version, parts)])
 
 
 def _stamps(paths: Iterable[Path]) -> list[object] | None:
@@ -175,5 +178,8 @@ def _digest(*parts: object) -> bytes:
     return xxhash.xxh3_128_digest(repr(parts).encode())
 
 
-def _seal(name: str, version: object, content: memoryview) -> bytes:
-    return _digest(name, _release(), version, xxhash.xxh3_128_digest(content))
+def _seal(name: str, version: object, parts: Iterable[bytes | memoryview]) -> bytes:
+    checksum = xxhash.xxh3_128()
+    for part in parts:
+        checksum.update(part)
+    return _digest(name, _release(), version, checksum.digest())
