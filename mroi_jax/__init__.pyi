@@ -1,4 +1,6 @@
 from .building import build_map
+from .comparison.comparing import compare
+from .comparison.results import Comparison
 from .errors import MroiError, UnreadableImageError
 from .evaluation.curves import Curve
 from .evaluation.intervals import Estimate
@@ -11,6 +13,7 @@ from .evaluation.truth.base import GroundTruth, Verdict
 from .evaluation.truth.choosing import choose_ground_truth
 from .extraction.exporting import export_extractor
 from .extraction.extractor import Extractor
+from .extraction.given import descriptor_extractor
 from .extraction.loading import load_extractor
 from .extraction.presets import get_recipe
 from .extraction.recipes import Recipe
@@ -40,6 +43,7 @@ from .methods.cells import Cells
 from .methods.features import Features
 from .methods.method import Method
 from .methods.seqslam import SeqSlam
+from .methods.vectors import Vectors
 from .methods.weighted_cells import WeightedCells
 from .methods.whole import WholeLayers
 from .networks.network import Network
@@ -68,6 +72,7 @@ __all__ = [
     "Boxes",
     "Camera",
     "Cells",
+    "Comparison",
     "Curve",
     "DeviceMap",
     "Estimate",
@@ -100,6 +105,7 @@ __all__ = [
     "StructuredProjection",
     "UnreadableImageError",
     "Utm",
+    "Vectors",
     "Verdict",
     "WeightedCells",
     "WholeLayers",
@@ -108,7 +114,9 @@ __all__ = [
     "build_map",
     "check_map",
     "choose_ground_truth",
+    "compare",
     "convert_caffe",
+    "descriptor_extractor",
     "evaluate",
     "export_extractor",
     "fuse_layers",

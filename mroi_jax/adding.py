@@ -11,7 +11,12 @@ import numpy as np
 from mroi_jax.distributed import Job
 from mroi_jax.errors import UnreadableImageError
 from mroi_jax.extraction.batching import joined
-from mroi_jax.extraction.describing import Described, describe_frames, require_same_work
+from mroi_jax.extraction.describing import (
+    Described,
+    describe_frames,
+    require_all_suitable,
+    require_same_work,
+)
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import traverse_of
@@ -61,6 +66,7 @@ class Adder:
     def add(self, frames: Sequence[Frame] | Iterator[Frame]) -> Added:
         total = Added(0, 0)
         for group in frame_groups(frames, _PLACES_A_COMMIT, self.extractor.recipe.size_for):
+            require_all_suitable(self.extractor.recipe, group)
             require_same_work(self.job, self.extractor, group)
             total += self._help(group) if self.store is None else self._write(self.store, group)
         return total
@@ -83,10 +89,10 @@ class Adder:
             jax.block_until_ready([x.features for x in waiting[-1:]])
             waiting.append(batch)
             if sum(len(x.frames) for x in waiting) >= _PLACES_A_COMMIT:
-                total += _commit(store, waiting)
+                total += commit_batches(store, waiting)
                 waiting = []
         if waiting:
-            total += _commit(store, waiting)
+            total += commit_batches(store, waiting)
         return Added(*self.job.from_leader(dataclasses.astuple(total)))
 
     def _help(self, frames: Sequence[Frame]) -> Added:
@@ -155,7 +161,8 @@ def _assign_traverses(store: Store, repeated: Sequence[Frame], new: Sequence[Fra
         store.assign_traverses(known_names)
 
 
-def _commit(store: Store, batches: Sequence[Described]) -> Added:
+def commit_batches(store: Store, batches: Sequence[Described]) -> Added:
+    """Appends described frames to a map, in one transaction."""
     places = [
         Place(
             x.name,

@@ -81,16 +81,20 @@ def circumstances() -> object:
     return settings, cores, device.device_kind, device.client.platform_version, jax.device_count()
 
 
-def read(name: str, version: object) -> Any:
-    """An entry, or None if it is missing, outdated or damaged. Its arrays map the file."""
-    assert _folder is not None
+def read(name: str, version: object, folder: Path | None = None) -> Any:
+    """An entry, or None if it is missing, outdated or damaged. Its arrays map the file.
+
+    `folder` takes the place of the one from `keep_in`.
+    """
+    folder = folder or _folder
+    assert folder is not None
     try:
-        with (_folder / name).open("rb") as file:
+        with (folder / name).open("rb") as file:
             whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except (OSError, ValueError):  # An empty file cannot be mapped.
         return None
     content = whole[:-_SEAL_BYTES]
-    if whole[-_SEAL_BYTES:] != _seal(name, version, content):
+    if whole[-_SEAL_BYTES:] != _seal(name, version, [content]):
         return None
 
     class Unpickler(pickle.Unpickler):
@@ -101,26 +105,30 @@ def read(name: str, version: object) -> Any:
     return Unpickler(io.BytesIO(content[int.from_bytes(content[-_OFFSET_BYTES:]) :])).load()
 
 
-def write(name: str, version: object, result: object) -> None:
+def write(name: str, version: object, result: object, folder: Path | None = None) -> None:
     """The file holds the arrays, a pickle of the rest, where that starts, and a checksum."""
-    assert _folder is not None
-    content, rest = io.BytesIO(), io.BytesIO()
+    folder = folder or _folder
+    assert folder is not None
+    parts: list[bytes | memoryview] = []  # They are never joined, which would copy the weights.
+    rest, length = io.BytesIO(), 0
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: object) -> object:
+            nonlocal length
             if not isinstance(value, np.ndarray | jax.Array):
                 return None
-            content.write(bytes(-content.tell() % _ALIGNMENT))
-            offset = content.tell()
-            content.write(np.asarray(value).tobytes())
+            padding = bytes(-length % _ALIGNMENT)
+            parts.extend([padding, np.asarray(value).ravel().view(np.uint8).data])
+            offset = length + len(padding)
+            length = offset + value.nbytes
             return value.shape, value.dtype, offset
 
     Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(result)
-    content.writelines([rest.getbuffer(), content.tell().to_bytes(_OFFSET_BYTES)])
+    parts.extend([rest.getbuffer(), length.to_bytes(_OFFSET_BYTES)])
     with contextlib.suppress(OSError, MroiError):  # A full or read-only disk only costs time.
-        _folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(_folder / name, sync=False) as draft, draft.open("wb") as file:
-            file.writelines([content.getbuffer(), _seal(name, version, content.getbuffer())])
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(folder / name, sync=False) as draft, draft.open("wb") as file:
+            file.writelines([*parts, _seal(name, version, parts)])
 
 
 def _stamps(paths: Iterable[Path]) -> list[object] | None:
@@ -170,5 +178,8 @@ def _digest(*parts: object) -> bytes:
     return xxhash.xxh3_128_digest(repr(parts).encode())
 
 
-def _seal(name: str, version: object, content: memoryview) -> bytes:
-    return _digest(name, _release(), version, xxhash.xxh3_128_digest(content))
+def _seal(name: str, version: object, parts: Iterable[bytes | memoryview]) -> bytes:
+    checksum = xxhash.xxh3_128()
+    for part in parts:
+        checksum.update(part)
+    return _digest(name, _release(), version, checksum.digest())

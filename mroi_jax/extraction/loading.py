@@ -48,7 +48,8 @@ def load_extractor(
         weights: Where the weights are, or a folder from `save_extractor`, which brings its own
             recipe. By default they are downloaded on first use.
         network: In place of the recipe's: a name in the catalogue, or a `Network` of your own.
-            If yours lacks the recipe's layers and you name no others, all that it returns are used.
+            One of the catalogue takes the equivalents of the preset's layers and sizes. If yours
+            lacks the recipe's layers and you name no others, all that it returns are used.
         bing_model: The folder of BING's model, for a recipe that needs it. By default a download.
         scene_classifier: One from `train_scene_classifier`, or its folder. A map made with this
             extractor then searches only the kinds of scene that a query shows.
@@ -57,12 +58,8 @@ def load_extractor(
         position_bias: Likewise, in place of the shipped one times that matrix.
         **settings: Those of the recipe or its method to change, such as `bits=128`.
     """
-    own = None
-    if isinstance(network, str):
-        settings["network"] = network
-    elif network is not None:
-        own, settings["network"] = _checked(network, weights), CUSTOM
-    recipe = choose_recipe(recipe, weights, **settings)
+    recipe = choose_recipe(recipe, weights, network=network, **settings)
+    own = None if isinstance(network, str | None) else jax.device_put(network)
     if own is not None and "layers" not in settings:
         recipe = _with_layers_of(own, recipe)
     if scene_classifier is not None and not isinstance(scene_classifier, SceneClassifier):
@@ -81,12 +78,20 @@ def load_extractor(
 
 def choose_recipe(recipe: str | Recipe, weights: Weights, **settings: Any) -> Recipe:
     """The recipe with its settings changed. A saved extractor's replaces the default one."""
+    if (network := settings.get("network")) is not None and not isinstance(network, str):
+        _check_own(network, weights)
+        settings["network"] = CUSTOM
     if (saved := saved_extractor(weights)) is None:
         return get_recipe(recipe, **settings)
     if isinstance(recipe, str) and (
         recipe == "default" or get_recipe(recipe).name == saved.recipe.name
     ):
         recipe = saved.recipe
+    if settings.get("network") not in (None, saved.recipe.network):
+        raise MroiError(
+            f"the extractor saved at {weights} brings its own network, {saved.recipe.network}; "
+            "leave out --network"
+        )
     chosen = get_recipe(recipe, **settings | {"network": saved.recipe.network})
     if chosen.network == CUSTOM and "layers" not in settings:
         return _with_layers_of(saved.network, chosen)
@@ -182,7 +187,7 @@ def _load_networks(
     return network, second
 
 
-def _checked(network: object, weights: Weights) -> Network:
+def _check_own(network: object, weights: Weights) -> None:
     if not isinstance(network, Network):
         raise MroiError(
             f"network must be a name or a Network, not {type(network).__name__}; "
@@ -196,7 +201,6 @@ def _checked(network: object, weights: Weights) -> Network:
         raise MroiError(
             f"jit needs a hashable module ({error}); give it tuples in place of lists"
         ) from error
-    return jax.device_put(network)
 
 
 def _with_layers_of(network: Network, recipe: Recipe) -> Recipe:

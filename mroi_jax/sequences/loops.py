@@ -12,7 +12,12 @@ from PIL import Image
 
 from mroi_jax.errors import MroiError
 from mroi_jax.extraction.batching import as_stored, full_batch
-from mroi_jax.extraction.describing import describe_frames, describe_image, one_by_one
+from mroi_jax.extraction.describing import (
+    describe_frames,
+    describe_image,
+    one_by_one,
+    require_all_suitable,
+)
 from mroi_jax.extraction.extractor import ChannelOrder, Extractor
 from mroi_jax.extraction.live import describe_each, warm_up
 from mroi_jax.extraction.loading import load_extractor
@@ -55,7 +60,8 @@ class LoopDetector(StoreOwner):
     and the view must have changed in between.
 
     Args:
-        extractor: By default, that of the default recipe.
+        extractor: By default, that of the default recipe. With a `descriptor_extractor`, frames
+            are vectors, or come with `descriptors`.
         exclude_recent: How many of the latest frames a loop cannot lead to.
         false_accepts: The share of frames in new places that may pass for loops.
     """
@@ -126,11 +132,16 @@ class LoopDetector(StoreOwner):
         frames = open_sources(source, "", SourceOptions(**options), size_for)
         if isinstance(frames, list):
             require_one_route(frames, "a search for loops")
+            require_all_suitable(extractor.recipe, frames)
         batches = (
             batch
             for group in frame_groups(frames, full_batch(extractor), size_for)
             for batch in describe_frames(
-                extractor, group, on_unreadable=on_unreadable, progress=progress
+                extractor,
+                group,
+                on_unreadable=on_unreadable,
+                progress=progress,
+                needs_digests=False,
             )
         )
         return (
@@ -195,6 +206,8 @@ class LoopDetector(StoreOwner):
         by_chance = float(self._index.chance(len(self)).lead)
         if score <= 0 or not (scores > 0).any() or math.isinf(by_chance):
             return 0, None  # Neither can be told.
-        elsewhere = np.quantile(scores[scores > 0], 0.25)
-        away = evidence_for(math.log(score / elsewhere), by_chance)
-        return away, scores[-1] > elsewhere * math.exp(by_chance) if scores[-1] > 0 else None
+        strength = self.extractor.recipe.method.strength
+        elsewhere = np.quantile(strength(scores[scores > 0]), 0.25)
+        best, last = strength(np.array([score, scores[-1]]))
+        away = evidence_for(math.log(best / elsewhere), by_chance)
+        return away, last > elsewhere * math.exp(by_chance) if scores[-1] > 0 else None
