@@ -145,7 +145,8 @@ def _obeyed_settings(
     """The values of the flags that take effect. Raises if any other was given."""
     script, by_module = sys.modules["__main__"], flags.FLAGS.flags_by_module_dict()
     package = f"{script.__package__}." if Path(sys.argv[0]).stem == "__main__" else None
-    defined, obeyed = {}, {OUTPUT.name, *(flag.name for flag in (obeys or tuple)())}
+    defined: dict[str, flags.Flag[Any]] = {}
+    obeyed = {OUTPUT.name, *(flag.name for flag in (obeys or tuple)())}
     for module, some in by_module.items():
         if module == sys.argv[0] or module.startswith("experiments"):
             defined |= {flag.name: flag for flag in some}

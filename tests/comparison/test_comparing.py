@@ -1,14 +1,16 @@
 import csv
+import dataclasses
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import mroi_jax
 from mroi_jax import MroiError, compare
-from mroi_jax.comparison import loading
+from mroi_jax.comparison import feature_cache, loading
 from tests.test_docs import run_examples
 
 
@@ -101,6 +103,17 @@ def test_the_cache_serves_only_the_same_image_and_settings(street, day_copy, fea
         entry.write_bytes(entry.read_bytes()[:-1])
     assert run().reused_frames == 0
     assert run("seqslam,seqslam_frames=4").reused_frames == 0
+
+
+def test_the_cache_knows_weights_by_their_values_and_not_their_path(extractor, weights_folder):
+    def name(params):
+        network = dataclasses.replace(extractor.network, params=params)
+        return feature_cache._name_of(dataclasses.replace(extractor, network=network))
+
+    (first, *rest), tree = jax.tree.flatten(extractor.network.params)
+    moved = mroi_jax.load_extractor(weights=weights_folder)
+    assert feature_cache._name_of(moved) == name(tree.unflatten([first, *rest]))
+    assert feature_cache._name_of(moved) != name(tree.unflatten([first + 1, *rest]))
 
 
 def test_an_unreadable_image_is_left_out_for_every_method(mroi, street, vectors, tmp_path):
