@@ -69,7 +69,7 @@ def _described() -> list[list[mroi.Frame]]:
     if any(file.value for file in _FILES):
         raise mroi.MroiError("give both --map_descriptors and --query_descriptors, or neither")
     sides = [frames[::100] for frames in sides] if runner.QUICK.value else sides
-    tables = Vlad(common.WEIGHTS.value, _CLUSTERS).descriptors(*sides)
+    tables = Vlad(common.WEIGHTS.value, _CLUSTERS).descriptors(sides[0], sides[1])
     return [
         [dataclasses.replace(x, descriptor=row) for x, row in zip(frames, table, strict=True)]
         for frames, table in zip(sides, tables, strict=True)
@@ -150,7 +150,7 @@ def _speed(table: np.ndarray, queries: np.ndarray) -> None:
         if (index := _built(description, table)) is None:
             runner.say(f"faiss {description} would not be built in {_BUILD_SECONDS.value:g} s.")
             continue
-        tried = []
+        tried: list[tuple[str, float, float]] = []
         for name, search in _searches(index, flat, settings):
             # A setting that is far slower than ours cannot change the verdict.
             if not tried or measured(search, count=3)[1] < 4 * ours:
@@ -196,8 +196,9 @@ def _searches(index: Any, flat: Any, settings: list[str]) -> Iterator[tuple[str,
         flat.compute_distance_subset(1, faiss.swig_ptr(query), count, *pointers)
         return int(ids[0, scores.argmax()])
 
+    parameters: Any = faiss.ParameterSpace()
     for setting, count in itertools.product(settings, _REFINED):
-        faiss.ParameterSpace().set_index_parameters(index, setting)
+        parameters.set_index_parameters(index, setting)
         yield f"{setting} refining {count}".strip(), functools.partial(refined, count)
 
 

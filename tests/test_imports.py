@@ -73,7 +73,9 @@ def test_only_the_presets_and_the_old_format_name_a_method():
     users = {module for module, others in imports().items() if others & {*concrete, "mroi_jax"}}
     # Training fits one method's heads, so it has to know that method.
     outside = {x for x in users if not x.startswith(("mroi_jax.methods.", "mroi_jax.training."))}
-    assert outside == {"mroi_jax.extraction.presets", "mroi_jax.mapfile.format_1"}
+    # Descriptors from elsewhere have no preset, since their recipe follows from their length.
+    recipes = {"mroi_jax.extraction.presets", "mroi_jax.extraction.given"}
+    assert outside == {*recipes, "mroi_jax.mapfile.format_1"}
 
 
 def test_the_package_needs_no_peer_and_nothing_private_of_jax():
@@ -89,4 +91,4 @@ def test_whatever_reads_a_recipe_knows_every_method():
     """A program that calls only `check_map` or `merge_maps` never imports the presets."""
     script = "from mroi_jax.extraction.recipes import METHODS; print(*METHODS)"
     known = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(known) == {recipe.method.name for recipe in RECIPES.values()}
+    assert set(known) == {"descriptors"} | {recipe.method.name for recipe in RECIPES.values()}

@@ -13,7 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mroi_jax.cache import remembered
+from mroi_jax.errors import MroiError
 from mroi_jax.extraction.extractor import Extractor, check_extractor
+from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.extraction.recipes import Recipe
 from mroi_jax.methods.method import NetworkFacts, Parameters
 from mroi_jax.networks.exported import ExportedModule
@@ -63,6 +65,8 @@ def save_extractor(
     of your own is stored as `jax.export` programs, and then runs without your code.
     """
     check_extractor(extractor)
+    if takes_descriptors(extractor.recipe):
+        raise MroiError("an extractor of descriptors has no network to save; leave this out")
     check_save_target(Path(path), overwrite=overwrite)
     extractor = jax.device_get(jax.device_put(extractor))
     recipe, network = extractor.recipe, extractor.network

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.images import Picture, Target, cause_of
 from mroi_jax.frames.pixels import PixelReader
-from mroi_jax.methods.vectors import MAX_VALUES
+from mroi_jax.methods.method import MAX_VALUES
 
 
 def is_vector(given: Any) -> bool:

@@ -78,7 +78,7 @@ class Frame:
             return self.pixels
         if isinstance(self.pixels, str | os.PathLike):
             return FileReader(self.path or Path(self.pixels))
-        return (NoPixels if is_vector(self.pixels) else ArrayReader)(self.pixels)
+        return NoPixels(self.vector) if is_vector(self.pixels) else ArrayReader(self.pixels)
 
     def placed(self, position: Position | None, heading: float | None, by: str) -> "Frame":
         """This frame with a new position, or with none, in place of all that it had."""

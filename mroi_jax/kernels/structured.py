@@ -40,9 +40,9 @@ class StructuredProjection:
         random = np.random.RandomState(seed)
         buckets = 1 << (outputs - 1).bit_length()
         used = inputs * -(-buckets // inputs)  # A short vector goes in several times.
-        slots = np.arange(-(-used // buckets) * buckets)
-        random.shuffle(slots[: used if evenly else None])
-        slots = slots.reshape(-1, buckets)
+        order = np.arange(-(-used // buckets) * buckets)
+        random.shuffle(order[: used if evenly else None])
+        slots = order.reshape(-1, buckets)
         signs = (2 * random.randint(2, size=slots.shape) - 1) * (slots < used)
         return cls((slots % inputs).astype(np.int32), signs.astype(np.float32), inputs, outputs)
 

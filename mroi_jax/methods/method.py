@@ -28,6 +28,7 @@ METHODS: dict[str, type["Method"]] = {}  # By name. A subclass enters itself whe
 # A map may come from a stranger, so every setting that sizes an array has a limit.
 MAX_REGIONS = 1600  # Matching takes memory that grows with their square.
 MAX_DIMENSIONS = 8192
+MAX_VALUES = 2**20  # Of one vector for a whole image.
 _MAX_SHORTLIST = 4096
 _LINEAR_CANDIDATES = 48
 

@@ -13,6 +13,7 @@ from mroi_jax.kernels.structured import StructuredProjection
 from mroi_jax.methods import encoding
 from mroi_jax.methods.features import Features
 from mroi_jax.methods.method import (
+    MAX_VALUES,
     Batch,
     Method,
     NetworkFacts,
@@ -21,8 +22,6 @@ from mroi_jax.methods.method import (
     StoredFields,
     check_count,
 )
-
-MAX_VALUES = 2**20
 
 _LEAST_DISTANCE = 1e-5  # Of one minus a cosine. Rounding decides below it.
 _LEAST_USUAL_SHARE = 0.05  # Places that all differ in fewer bits are one view.

@@ -162,7 +162,7 @@ def _small_array(file: Any, size: int) -> np.ndarray:
 
 def _h5py(path: Path) -> Any:
     try:
-        import h5py
+        import h5py  # type: ignore[import-untyped]
     except ImportError as error:
         raise MroiError(
             f"{path} is an HDF5 file, which needs the h5py package; install it with "
