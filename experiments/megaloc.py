@@ -95,4 +95,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    runner.run(main, "torch")
+    runner.run(main, "torch", obeys=lambda: [runner.QUICK])
