@@ -41,6 +41,8 @@ class Vectors(Method):
     words_to_tell_repeats = 16
 
     shortlist: int | None = 32
+    # With more, the map's own test takes a weak model's wrong matches for copies, and skips them.
+    repeat_share: float = 0.1
     bits: int | None = None
     shortlist_bits: int = 2048
     floats: int | None = None

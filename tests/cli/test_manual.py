@@ -13,6 +13,7 @@ from mroi_jax.cli import main
 from mroi_jax.pretrained.downloads import Download
 from tests.caffe_nets import small_net
 from tests.cli.test_video_to_position import walks  # noqa: F401
+from tests.conftest import STREET_PLACES
 from tests.test_docs import PAGES, ROOT
 
 
@@ -42,9 +43,11 @@ def test_every_flag_is_in_the_manual(mroi, command):
 def test_the_quick_start(mroi, street):
     for light in ("day", "night"):
         shutil.copytree(street / light, f"{light}_right")
+        np.save(f"{light}.npy", np.eye(STREET_PLACES))
     outputs = []
     for words in examples(ROOT / "README.md"):
-        if words[0] != "demo":  # The demos have tests of their own.
+        # The demos, a GoPro's video and cameras have tests of their own.
+        if words[0] != "demo" and "ride.mroi" not in words:
             status, output, messages = mroi(*words)
             assert status == 0, (words, messages)
             outputs.append(output)

@@ -65,7 +65,7 @@ def pairs(street, tmp_path):
         ended = run(script, *words, env=os.environ | {"TMPDIR": str(tmp_path)})
         left = [path.name for path in tmp_path.iterdir()]
         assert left == ([] if ended.returncode else ["pairs.txt"])
-        return ended.returncode, ended.stderr
+        return ended.returncode, ended.stderr.removeprefix("Found 12 frames.\n")
 
     return running
 
