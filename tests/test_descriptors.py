@@ -60,6 +60,8 @@ WRITERS = {
     "npz": lambda file: np.savez_compressed(file, TABLE),
     "with others": lambda file: np.savez(file, descriptors=TABLE, utm=TABLE[:, :2], model="x"),
     "with names": lambda file: np.savez(file, x=TABLE[::-1], y=[f"C:\\{x}" for x in NAMES[::-1]]),
+    "with numbers": lambda file: np.savez(file, x=TABLE[::-1], names=np.arange(COUNT)[::-1]),
+    "with a count": lambda file: np.savez(file, x=TABLE, index=np.arange(COUNT)),
     "by name": lambda file: np.savez(file, **dict(zip(NAMES, TABLE, strict=True))),
     "by stem": lambda file: np.savez(file, **{str(n): x for n, x in enumerate(TABLE)}),
     "hloc": write_hloc,
@@ -116,6 +118,12 @@ def test_images_listed_against_the_natural_order_are_refused(day):
 def test_bad_files_name_their_fault(day, write, cause):
     with pytest.raises(mroi.MroiError, match=cause):
         listed(day, written(day.parent, write))
+
+
+def test_rows_beside_shuffled_numbers_are_not_paired_by_order(day):
+    file = written(day.parent, lambda x: np.savez(x, x=TABLE[::-1], ids=np.arange(COUNT)[::-1]))
+    with pytest.raises(mroi.MroiError, match=r"ids .* under the key names"):
+        listed(day, file)
 
 
 def test_a_small_file_cannot_ask_for_much_memory(day):

@@ -52,7 +52,7 @@ def check_live(arguments: argparse.Namespace) -> None:
         raise MroiError(f"only query and loops read {name}, which is live; name files instead")
     if len(sources) > 1:
         raise MroiError(f"{name} is live, so no other source would get its turn; give it alone")
-    for flag in ("report", "coordinator"):
+    for flag in ("report", "coordinator", "descriptors"):
         if getattr(arguments, flag, None):
             raise MroiError(f"--{flag} needs all frames first, and {name} is live; leave it out")
     if address and getattr(arguments, "within", None) is not None:

@@ -65,7 +65,8 @@ def _with_flagfiles_read(typed: Sequence[str]) -> list[str]:
     """A line of a --flagfile is one word, unless it has flags as they are typed in a shell."""
     try:
         words = flags.FLAGS.read_flags_from_files(list(typed))
-        return [x for word in words for x in ([word] if word in typed else _words_of_line(word))]
+        as_typed = set(typed)  # A shell may have named many thousands of images.
+        return [x for word in words for x in ([word] if word in as_typed else _words_of_line(word))]
     except flags.Error as error:
         _Parser(prog="mroi").error(str(error).removeprefix("ERROR:: "))
     except ValueError as error:

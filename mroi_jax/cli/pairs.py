@@ -13,6 +13,7 @@ from mroi_jax.cli.found import found_sources
 from mroi_jax.cli.output import format_for, opened, shows_progress
 from mroi_jax.cli.source_flags import add_descriptors, add_sources
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.describing import require_all_suitable
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.names import split_frame_name
 from mroi_jax.mapfile.database import looks_like_map
@@ -69,6 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
         if map_path:
             places = stack.enter_context(shared.open_map(arguments, map_path))
             shared.require_places(places, map_path)
+            require_all_suitable(places.extractor.recipe, frames)  # Before frames are saved.
         root, names = _names(frames, places.places() if map_path else [], arguments.root)
         neighbours = {}
         if not map_path:

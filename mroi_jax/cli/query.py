@@ -12,6 +12,7 @@ from mroi_jax.cli.output import shows_progress, write_answers
 from mroi_jax.cli.report import add_report, requested_report
 from mroi_jax.cli.source_flags import add_descriptors, add_sources
 from mroi_jax.errors import MroiError
+from mroi_jax.extraction.given import takes_descriptors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +40,11 @@ def run(arguments: argparse.Namespace) -> int:
         requested_report(arguments, places) as report,
     ):
         shared.require_places(places, arguments.map)
+        if live and takes_descriptors(places.extractor.recipe):
+            raise MroiError(
+                f"{arguments.map} holds descriptors, and a live source brings none; name files "
+                "with their --descriptors, or give each vector to localize in Python"
+            )
         # A report gives each answer's distance from its query.
         read_exif = arguments.within is not None or bool(report and places.any_position())
         answers = (report or places).query(

@@ -93,6 +93,8 @@ def _chosen(path: Path, arrays: Arrays) -> Descriptors:
     if has_images or len(arrays) > _MOST_BESIDE_A_TABLE:
         return _by_name(arrays)
     loaded = {key: read() for key, read in arrays.items()}
+    if "names" in loaded and loaded["names"].dtype.kind in "iu":  # 7 names 7.jpg.
+        loaded["names"] = loaded["names"].astype(str)
     texts = [key for key, array in loaded.items() if array.dtype.kind in "SU" and array.ndim]
     tables = [key for key, x in loaded.items() if key not in texts and not is_flat(x.shape or (1,))]
     if not tables and len(loaded) - len(texts) > 1:
@@ -100,9 +102,22 @@ def _chosen(path: Path, arrays: Arrays) -> Descriptors:
     tables = tables or [key for key in loaded if key not in texts]
     table = loaded[_only(path, "descriptors", tables or texts)]
     if not texts:
+        for key in (key for key, x in loaded.items() if _could_name_rows(x, table)):
+            raise MroiError(
+                f"the array {key} in {path} may say which image each row is of, and its numbers "
+                "do not rise; save the images' names under the key names, or the table alone"
+            )
         return Descriptors(table)
     names = loaded[_only(path, "names", texts)].ravel().tolist()
     return Descriptors(table, [x.decode() if isinstance(x, bytes) else x for x in names])
+
+
+def _could_name_rows(array: np.ndarray, table: np.ndarray) -> bool:
+    """Whether it has a different whole number for each row, as a shuffling data loader gives."""
+    if array is table or array.dtype.kind not in "iu" or array.shape != table.shape[:1]:
+        return False
+    rising = np.unique(array)
+    return len(rising) == array.size and not np.array_equal(rising, array.ravel())
 
 
 def _only(path: Path, role: str, keys: list[str]) -> str:

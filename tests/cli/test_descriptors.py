@@ -164,3 +164,17 @@ def test_flags_for_images_are_refused(mroi, built):
     assert "--layers" in refusal(mroi("build", "new.mroi", *given, "--layers", "final"))
     assert mroi("build", "images.mroi", "day/0.png", "--recipe", "seqslam")[0] == 0
     assert "leave out --descriptors" in refusal(mroi("query", "images.mroi", *given))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("query day.mroi -", "a live source brings none"),
+        ("query day.mroi - --descriptors night.npy", "--descriptors needs all frames"),
+        ("loops - --descriptors night.npy", "--descriptors needs all frames"),
+    ],
+)
+def test_standard_input_is_refused_before_earlier_results_are_lost(mroi, built, command, cause):
+    Path("out.csv").write_text("earlier")
+    assert cause in refusal(mroi(*command.split(), "--output", "out.csv"))
+    assert Path("out.csv").read_text() == "earlier"
