@@ -49,7 +49,7 @@ def unpack(bundle: Path) -> None:
 
 
 def run_tests() -> bool:
-    """All but those that need PyAV, rosbags, the hub, or data that the bundle has no room for."""
+    """All but those that need PyAV, rosbags, h5py, the hub, or data that the bundle lacks."""
     # Tuning each of their many small products would take far longer than the tests do.
     tuning = {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_autotune_level=0"}
     left_out = f"@{Path(__file__).with_name('tests_left_out.txt')}"
