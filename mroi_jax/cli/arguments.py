@@ -81,6 +81,11 @@ def add_false_accepts(parser: argparse.ArgumentParser) -> None:
 
 
 def add_answering(parser: argparse.ArgumentParser) -> None:
+    add_searching(parser)
+    add_false_accepts(parser)
+
+
+def add_searching(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sequence", action="store_true", help="use each frame's predecessors")
     parser.add_argument(
         "--rotations", type=int, choices=ROTATIONS, default=1, help="4 tries each quarter turn"
@@ -88,7 +93,6 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--within", metavar="METRES", type=float, help="search only this near each query's position"
     )
-    add_false_accepts(parser)
 
 
 def answering(arguments: argparse.Namespace) -> dict[str, Any]:

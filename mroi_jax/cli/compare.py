@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mroi_jax.cli import devices
+from mroi_jax.cli.arguments import add_searching
 from mroi_jax.cli.console import LeftOut, printable, say
 from mroi_jax.cli.evaluate import add_ground_truth
 from mroi_jax.cli.found import say_found
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--bing_model", metavar="DIR", help="for the recipes that use BING")
     add_ground_truth(parser)
-    parser.add_argument("--sequence", action="store_true", help="use each frame's predecessors")
+    add_searching(parser)
     parser.add_argument("--output", metavar="DIR", type=Path, help="for the tables and the plots")
     parser.add_argument("--no_cache", action="store_true", help="neither keep nor reuse features")
     group = parser.add_argument_group(
@@ -63,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
         angle=arguments.angle,
         ground_truth=arguments.ground_truth,
         sequence=arguments.sequence,
+        rotations=arguments.rotations,
+        within=arguments.within,
         weights=arguments.weights,
         bing_model=arguments.bing_model,
         map_options=map_options,

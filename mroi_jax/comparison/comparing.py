@@ -12,8 +12,9 @@ import jax
 from mroi_jax.comparison import loading
 from mroi_jax.comparison.loading import Methods, PathLike
 from mroi_jax.comparison.results import Comparison
-from mroi_jax.comparison.running import Trial
+from mroi_jax.comparison.running import Search, Trial
 from mroi_jax.comparison.saving import check_folder, save
+from mroi_jax.extraction.describing import require_all_suitable
 from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.pretrained.downloads import cache_folder
@@ -33,6 +34,8 @@ def compare(
     angle: float | None = None,
     ground_truth: PathLike | None = None,
     sequence: bool = False,
+    rotations: int = 1,
+    within: float | None = None,
     weights: PathLike | Sequence[PathLike] | None = None,
     bing_model: PathLike | None = None,
     map_options: Mapping[str, Any] | None = None,
@@ -74,14 +77,19 @@ def compare(
     if on_listed:
         on_listed(places, queries)
     folder = cache_folder() / "features" if cache else None
-    trial = Trial(places, queries, rule, sequence, folder, timed, on_unreadable, progress)
+    search = Search(sequence, rotations, within)
+    trial = Trial(places, queries, rule, search, folder, timed, on_unreadable, progress)
     rule_in_words = trial.check()
 
     shared = [weights] if isinstance(weights, str | os.PathLike) else weights or []
     contenders = {}
     for method in loading.with_shared_weights(wanted, shared):
         with loading.naming(method):
-            contenders[method.name] = loading.load_method(method, places, queries, bing_model)
+            loaded = contenders[method.name] = loading.load_method(
+                method, places, queries, bing_model
+            )
+            require_all_suitable(loaded.extractor.recipe, loaded.places)
+            require_all_suitable(loaded.extractor.recipe, loaded.queries, search.turns)
 
     results = {}
     # Recipes go first, since only they find the images that cannot be decoded.
@@ -94,7 +102,7 @@ def compare(
         "queries": _facts_of(query_source, queries),
         "rule": rule_in_words,
         **rule,
-        "sequence": sequence,
+        **search._asdict(),
         "device": jax.devices()[0].device_kind,
         "versions": _versions(),
     }

@@ -1,8 +1,10 @@
 """Keeps each image's features on disk, under a digest of everything that decides them."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +21,12 @@ from mroi_jax.extraction.describing import Described, describe_frames
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import file_digest
-from mroi_jax.frames.names import VIDEO_SUFFIXES
 from mroi_jax.frames.pixels import ArrayReader
 from mroi_jax.methods.features import Features
 from mroi_jax.networks.network import checksum_of
 from mroi_jax.sources.reading import OnUnreadable
+
+MAX_BYTES = 4 * 10**9
 
 
 class _Entry(NamedTuple):
@@ -48,30 +51,54 @@ class FeatureCache:
         is_kept = folder is not None and not _has_own_code(extractor)
         self._folder = folder / _name_of(extractor) if folder and is_kept else None
         self._version = cache.circumstances(), PIL.__version__, cv2.__version__
-        self._video_digest = functools.cache(file_digest)
+        self._recording_digest = functools.cache(_digests_of_files)
+        self._room = MAX_BYTES  # More than that would only be deleted again.
 
     def describe(
-        self, frames: Sequence[Frame], on_unreadable: OnUnreadable | None, progress: bool
+        self,
+        frames: Sequence[Frame],
+        turns: Sequence[int],
+        on_unreadable: OnUnreadable | None,
+        progress: bool,
     ) -> Iterator[Described]:
         """Yields what `describe_frames` does."""
         describe = functools.partial(
-            describe_frames, self._extractor, on_unreadable=on_unreadable, progress=progress
+            describe_frames,
+            self._extractor,
+            turns=turns,
+            on_unreadable=on_unreadable,
+            progress=progress,
         )
         if self._folder is None:
             yield from describe(frames)
             return
-        missing = dict.fromkeys(frame for frame in frames if self._read(frame) is None)
+        missing = dict.fromkeys(frame for frame in frames if self._read(frame, turns) is None)
         fresh = _entries(describe(list(missing)))
-        length, entries = full_batch(self._extractor), self._in_order(frames, missing, fresh)
+        length, entries = full_batch(self._extractor), self._in_order(frames, turns, missing, fresh)
         while batch := list(itertools.islice(entries, length)):
             read, found = zip(*batch, strict=True)
             features, digests, times = zip(*found, strict=True)
             padding = features[-1:] * (length - len(batch))
             yield Described(read, joined(features + padding), digests, times)
 
+    def trim(self) -> None:
+        """Deletes the entries of any extractor that were used longest ago, down to `MAX_BYTES`."""
+        if self._folder is None or self._room == MAX_BYTES:
+            return
+        facts = {}
+        for file in self._folder.parent.glob("*/*"):
+            with contextlib.suppress(OSError):  # Another run may have deleted it.
+                facts[file] = file.stat()
+        total = 0
+        for file in sorted(facts, key=lambda x: -facts[x].st_mtime_ns):
+            if (total := total + facts[file].st_size) > MAX_BYTES:
+                with contextlib.suppress(OSError):
+                    file.unlink()
+
     def _in_order(
         self,
         frames: Sequence[Frame],
+        turns: Sequence[int],
         missing: dict[Frame, None],
         fresh: Iterator[tuple[Frame, _Entry]],
     ) -> Iterator[tuple[Frame, _Entry]]:
@@ -79,35 +106,48 @@ class FeatureCache:
         upcoming = next(fresh, None)
         for frame in frames:
             if upcoming and upcoming[0] is frame:
-                name = self._name_for(frame, upcoming[1].digest)
-                cache.write(name, self._version, upcoming[1], self._folder)
+                self._write(frame, turns, upcoming[1])
                 yield upcoming
                 upcoming = next(fresh, None)
             elif frame in missing:
                 continue
-            elif entry := self._read(frame):
+            elif entry := self._read(frame, turns):
                 self.reused += 1
                 yield frame, entry
             else:  # The image or the folder has changed during this run.
-                yield from _entries(describe_frames(self._extractor, [frame]))
+                yield from _entries(describe_frames(self._extractor, [frame], turns=turns))
 
-    def _read(self, frame: Frame) -> _Entry | None:
+    def _write(self, frame: Frame, turns: Sequence[int], entry: _Entry) -> None:
+        self._room -= sum(array.nbytes for array in jax.tree.leaves(entry.features))
+        if self._room >= 0:
+            name = self._name_for(frame, turns, entry.digest)
+            cache.write(name, self._version, entry, self._folder)
+
+    def _read(self, frame: Frame, turns: Sequence[int]) -> _Entry | None:
+        assert self._folder is not None
         try:
-            name = self._name_for(frame, frame.digest())
+            name = self._name_for(frame, turns, frame.digest())
         except UnreadableImageError:  # It is reported when it is decoded.
             return None
         entry: _Entry | None = cache.read(name, self._version, self._folder)
+        with contextlib.suppress(OSError):
+            os.utime(self._folder / name)  # `trim` goes by this time.
         return entry
 
-    def _name_for(self, frame: Frame, digest: bytes) -> str:
-        """Adds what a frame's digest lacks: an array's shape, or how a video is to be shown."""
+    def _name_for(self, frame: Frame, turns: Sequence[int], digest: bytes) -> str:
+        """Adds what a frame's digest lacks: an array's shape, or how a recording is decoded."""
         more: object = None
         if isinstance(reader := frame.reader, ArrayReader):
             more = np.asarray(reader.image_rgb).shape
         elif frame.is_in_recording and frame.folder:
-            is_video = frame.folder.suffix.lower() in VIDEO_SUFFIXES
-            more = (self._video_digest(frame.folder), frame.number) if is_video else None
-        return cache.name_of((digest, more))
+            more = self._recording_digest(frame.folder), frame.number
+        return cache.name_of((digest, more, tuple(turns)))
+
+
+def _digests_of_files(recording: Path) -> list[bytes]:
+    """A bag may be a folder of files."""
+    files = sorted(recording.iterdir()) if recording.is_dir() else [recording]
+    return [file_digest(file) for file in files if file.is_file()]
 
 
 def _entries(batches: Iterator[Described]) -> Iterator[tuple[Frame, _Entry]]:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import inspect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,6 @@ import numpy as np
 
 from mroi_jax.comparison.method_text import Wanted, parse_definition, parse_method
 from mroi_jax.errors import MroiError
-from mroi_jax.extraction.describing import require_all_suitable
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.given import descriptor_extractor, takes_descriptors
 from mroi_jax.extraction.loading import load_extractor, load_network
@@ -25,6 +25,9 @@ from mroi_jax.sources.listing import Listing
 
 PathLike = str | os.PathLike[str]
 Methods = str | Iterable[str] | Mapping[str, str | Recipe | Extractor | tuple[Any, Any]]
+
+# The other settings belong to the recipe, and decide which weights can serve it.
+_LOADING_KEYWORDS = inspect.signature(load_extractor).parameters.keys() - {"network"}
 
 
 class Contender(NamedTuple):
@@ -63,9 +66,9 @@ def with_shared_weights(methods: Sequence[Wanted], shared: Sequence[PathLike]) -
     recipes = {}
     for method in methods:
         if isinstance(method.what, str | Recipe) and "weights" not in method.settings:
-            network = {x: method.settings[x] for x in ("network",) if x in method.settings}
+            own = {x: y for x, y in method.settings.items() if x not in _LOADING_KEYWORDS}
             with naming(method):
-                recipes[method.name] = get_recipe(method.what, **network)
+                recipes[method.name] = get_recipe(method.what, **own)
     given: dict[str, PathLike] = {}
     for weights in shared:
         for name in _suited_by(weights, recipes):
@@ -85,7 +88,7 @@ def with_shared_weights(methods: Sequence[Wanted], shared: Sequence[PathLike]) -
 def load_method(
     method: Wanted, places: Listing, queries: Listing, bing_model: PathLike | None
 ) -> Contender:
-    """Loads a method's weights or its descriptors, and checks that they suit the frames."""
+    """Loads a method's weights or its descriptors."""
     facts: dict[str, Any] = {}
     if isinstance(method.what, tuple | list):
         if len(method.what) != 2:
@@ -101,7 +104,6 @@ def load_method(
         if "bing_model" in extractor.parameters:
             facts["bing_model"] = settings["bing_model"]
     recipe, network = extractor.recipe, extractor.network
-    require_all_suitable(recipe, [*places.frames, *queries.frames])
     if not takes_descriptors(recipe):
         facts |= {"weights": network.location, "weights_digest": network.digest}
     facts = {"recipe": recipe.settings(), "changed": method.settings, **facts}

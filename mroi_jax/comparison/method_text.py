@@ -16,6 +16,7 @@ _FILES = re.compile(
     rf"(.+?{_DESCRIPTOR_SUFFIX})(?:\s*,\s*(.+{_DESCRIPTOR_SUFFIX}))?", re.IGNORECASE | re.DOTALL
 )
 _PATH_SETTINGS = ("weights", "bing_model", "scene_classifier")
+_ARRAY_SETTINGS = ("projection", "position_bias")
 _FORMS = "write RECIPE, NAME=RECIPE,SETTING=VALUE or NAME=MAP.npy,QUERIES.npy"
 
 
@@ -64,6 +65,10 @@ def parse_definition(name: str, text: str) -> Wanted:
 def _value(setting: str, text: str) -> object:
     if not text:
         raise MroiError(f"the setting {setting} has no value; write {setting}=VALUE")
+    if setting in _ARRAY_SETTINGS:
+        raise MroiError(
+            f"{setting} takes an array; save an extractor that has it, and use weights="
+        )
     if setting in _PATH_SETTINGS:
         return os.path.expanduser(text)  # No shell does that in the middle of a word.
     if setting == "layers":

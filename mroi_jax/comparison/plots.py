@@ -69,6 +69,7 @@ def _figure(comparison: Comparison, columns: int) -> tuple["Figure", list["Axes"
 
 
 def _with_legend(figure: "Figure") -> "Figure":
-    for text in figure.legend(loc="outside lower center", frameon=False).get_texts():
-        text.set_parse_math(False)
+    if any(axes.lines for axes in figure.axes):  # Without times, their plot is empty.
+        for text in figure.legend(loc="outside lower center", frameon=False).get_texts():
+            text.set_parse_math(False)
     return figure

@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mroi_jax.adding import commit_batches
 from mroi_jax.answering import answer_batches
@@ -18,7 +18,7 @@ from mroi_jax.distributed import Job
 from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.evaluation.judging import Judge
 from mroi_jax.extraction.batching import full_batch
-from mroi_jax.extraction.describing import Described, describe_frames, on_devices
+from mroi_jax.extraction.describing import UPRIGHT, Described, describe_frames, on_devices
 from mroi_jax.extraction.extractor import Extractor
 from mroi_jax.extraction.given import takes_descriptors
 from mroi_jax.frames.frame import Frame, by_traverse, require_one_route
@@ -26,14 +26,32 @@ from mroi_jax.mapfile.header import Header
 from mroi_jax.mapfile.places import Place
 from mroi_jax.mapfile.schema import bytes_a_place
 from mroi_jax.mapfile.store import Store
+from mroi_jax.results.matches import Answer
+from mroi_jax.search.areas import area_around, require_positions
 from mroi_jax.search.confidence import FALSE_ACCEPTS
 from mroi_jax.search.index import Index
+from mroi_jax.search.rotations import quarter_turns
 from mroi_jax.sources.listing import Listing
 from mroi_jax.sources.reading import OnUnreadable, raise_error, report_losses
 
 _BATCHES_A_COMMIT = 8
 _BATCHES_TIMED = 2
 _SECONDS_OF_TIMING, _MOST_ROUNDS = 1, 25
+
+
+class Search(NamedTuple):
+    """How the queries are answered. The fields are keywords of `PlaceMap.query`."""
+
+    sequence: bool
+    rotations: int
+    within: float | None
+
+    @property
+    def turns(self) -> tuple[int, ...]:
+        return quarter_turns(self.rotations)
+
+    def answers(self, index: Index, batches: Iterator[Described], top_k: int) -> Iterator[Answer]:
+        return answer_batches(index, batches, top_k, FALSE_ACCEPTS, **self._asdict())
 
 
 @dataclasses.dataclass
@@ -51,7 +69,7 @@ class Trial:
     places: Listing
     queries: Listing
     rule: dict[str, Any]
-    sequence: bool
+    search: Search
     cache: Path | None
     timed: bool
     on_unreadable: OnUnreadable | None
@@ -62,8 +80,11 @@ class Trial:
 
     def check(self) -> str:
         """Refuses frames or a ground truth that cannot serve, and returns the rule in words."""
-        for side in (self.places, self.queries) if self.sequence else ():
-            for traverse in by_traverse(side.frames):
+        area_around(None, self.search.within)
+        for side, flag in ((self.places, "--map_positions"), (self.queries, "--query_positions")):
+            if self.search.within and not any(frame.position for frame in side.frames):
+                raise MroiError(f"--within needs positions on both sides; give {flag}")
+            for traverse in by_traverse(side.frames) if self.search.sequence else ():
                 require_one_route(traverse, "--sequence")
         # A cut-off video must be reported even if all its frames come from the cache.
         report_losses([*self.places.frames, *self.queries.frames], self._report)
@@ -76,35 +97,44 @@ class Trial:
     def run(self, contender: Contender, devices: Sequence[Any] | None) -> MethodResult:
         extractor, job = on_devices(contender.extractor, Job.on(devices))
         method, is_search_only = extractor.recipe.method, takes_descriptors(extractor.recipe)
+        # A method with sequences of its own always uses those.
+        search = self.search._replace(sequence=self.search.sequence and not method.ranks_sequences)
         cache = FeatureCache(extractor, None if is_search_only else self.cache)
         with contextlib.closing(Store.temporary(Header.of(extractor))) as store:
-            batches = self._described(cache, contender.places, self.unreadable_places)
+            batches = self._described(cache, contender.places, UPRIGHT, self.unreadable_places)
             while some := list(itertools.islice(batches, _BATCHES_A_COMMIT)):
                 commit_batches(store, some)
             if not (count := store.count()):
                 raise MroiError("none of the map's images could be read; check the source")
             with contextlib.closing(store.each_place(by_traverse=True)) as known:
                 judge = Judge(self.queries, known, **self.rule)
+            if search.within:
+                require_positions(store, contender.queries)
             index = Index(store, job)
-            index.expected_queries = 0 if self.sequence else len(contender.queries)
-            # A method with sequences of its own always uses those.
-            sequence = self.sequence and not method.ranks_sequences
-            top_k = judge.matches_to_fetch(method, count, sequence=sequence)
-            batches = self._described(cache, contender.queries, self.unreadable_queries)
-            answers = answer_batches(index, batches, top_k, FALSE_ACCEPTS, sequence=sequence)
-            evaluation = judge.evaluation(answers, top_k, count)
+            index.expected_queries = 0 if search.sequence else len(contender.queries)
+            top_k = judge.matches_to_fetch(method, count, sequence=search.sequence)
+            batches = self._described(
+                cache, contender.queries, search.turns, self.unreadable_queries
+            )
+            answers = search.answers(index, batches, top_k)
+            evaluation = judge.evaluation(answers, top_k, count, within=search.within)
             readable = [x for x in contender.queries if x.name not in self.unreadable_queries]
-            seconds = _seconds_a_query(extractor, index, readable, sequence) if self.timed else None
+            seconds = _seconds_a_query(extractor, index, readable, search) if self.timed else None
+        cache.trim()
         costs = bytes_a_place(method), seconds, is_search_only
         return MethodResult(evaluation, *costs, cache.reused, contender.settings)
 
     def _described(
-        self, cache: FeatureCache, frames: Sequence[Frame], unreadable: set[str]
+        self,
+        cache: FeatureCache,
+        frames: Sequence[Frame],
+        turns: Sequence[int],
+        unreadable: set[str],
     ) -> Iterator[Described]:
         """Passes over the `unreadable` frames, and adds those that turn out to be so."""
         frames = [frame for frame in frames if frame.name not in unreadable]
         unread = {frame.name for frame in frames}
-        for batch in cache.describe(frames, self._report, self.progress):
+        for batch in cache.describe(frames, turns, self._report, self.progress):
             unread -= {frame.name for frame in batch.frames}
             yield batch
         unreadable |= unread
@@ -116,7 +146,7 @@ class Trial:
 
 
 def _seconds_a_query(
-    extractor: Extractor, index: Index, queries: Sequence[Frame], sequence: bool
+    extractor: Extractor, index: Index, queries: Sequence[Frame], search: Search
 ) -> float:
     """Times the first few queries, which are read and described anew."""
     length = full_batch(extractor)
@@ -127,9 +157,9 @@ def _seconds_a_query(
 
     def answer() -> object:
         batches = describe_frames(
-            extractor, sample, on_unreadable=lambda _: None, needs_digests=False
+            extractor, sample, turns=search.turns, on_unreadable=lambda _: None, needs_digests=False
         )
-        return list(answer_batches(index, batches, 1, FALSE_ACCEPTS, sequence=sequence))
+        return list(search.answers(index, batches, 1))
 
     return _median_seconds(answer) / len(sample)
 

@@ -11,6 +11,7 @@ from PIL import Image
 import mroi_jax
 from mroi_jax import MroiError, compare
 from mroi_jax.comparison import feature_cache, loading
+from mroi_jax.frames.pixels import FileReader
 from tests.test_docs import run_examples
 
 
@@ -79,6 +80,15 @@ def test_descriptors_get_the_outcomes_of_evaluate(street, vectors, sequence):
     assert found.baseline.evaluation == expected
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_untimed_comparison_is_saved_without_a_warning(street, vectors, tmp_path):
+    compare(
+        street / "day", street / "night", {"a": vectors}, tolerance=0, timed=False, output=tmp_path
+    )
+    assert rows_of(tmp_path / "table.csv")[0]["ms_a_query"] == ""
+
+
 def test_the_cache_serves_only_the_same_image_and_settings(street, day_copy, features_folder):
     def run(method="seqslam", **options):
         found = compare(day_copy, street / "night", [method], tolerance=0, timed=False, **options)
@@ -103,6 +113,59 @@ def test_the_cache_serves_only_the_same_image_and_settings(street, day_copy, fea
         entry.write_bytes(entry.read_bytes()[:-1])
     assert run().reused_frames == 0
     assert run("seqslam,seqslam_frames=4").reused_frames == 0
+
+
+def test_the_cache_keeps_what_was_used_last(street, features_folder, monkeypatch):
+    def reused(method):
+        found = compare(street / "day", street / "night", [method], tolerance=0, timed=False)
+        return found.baseline.reused_frames
+
+    def size():
+        return sum(file.stat().st_size for file in features_folder.glob("*/*"))
+
+    first, second, third = (f"seqslam,seed={seed}" for seed in range(3))
+    assert reused(first) == 0
+    monkeypatch.setattr(feature_cache, "MAX_BYTES", 2 * size())
+    assert list(map(reused, [second, first, third, first, second])) == [0, 24, 0, 24, 0]
+    assert size() == feature_cache.MAX_BYTES
+
+
+@pytest.mark.slow
+def test_rotations_and_within_give_the_outcomes_of_evaluate(street, extractor, tmp_path):
+    (tmp_path / "turned").mkdir()
+    for file in (street / "night").iterdir():
+        Image.open(file).rotate(180).save(tmp_path / "turned" / file.name)
+    table = tmp_path / "positions.csv"
+    table.write_text("name,x,y\n" + "".join(f"{n}.jpg,{100 * n},0\n" for n in range(12)))
+    sources, placed = (street / "day", tmp_path / "turned"), {"positions": table}
+    sides = {"map_options": placed, "query_options": placed}
+    with mroi_jax.PlaceMap.temporary(extractor) as places:
+        places.add(sources[0], **placed)
+        # Upright features must not serve a search with turns, and the last run has only the cache.
+        for search, reused in (
+            ({"within": 250}, 0),
+            ({"rotations": 2}, 12),
+            ({"rotations": 2}, 24),
+        ):
+            found = compare(*sources, {"a": extractor}, **sides, **search).baseline
+            assert found.evaluation == mroi_jax.evaluate(places, sources[1], **placed, **search)
+            assert found.reused_frames == reused
+
+
+def test_the_cache_knows_a_recording_by_all_its_files(street, tmp_path):
+    """A bag's image data may stay the same while the encoding that it declares is corrected."""
+    (bag := tmp_path / "bag").mkdir()
+    reader = FileReader(street / "day" / "0.jpg")
+    frames = [mroi_jax.Frame("a.bag#0", reader, number=0, folder=bag)]
+    extractor = mroi_jax.load_extractor("seqslam")
+
+    def reused(encoding):
+        (bag / "messages").write_text(encoding)
+        cache = feature_cache.FeatureCache(extractor, tmp_path / "features")
+        list(cache.describe(frames, (0,), None, progress=False))
+        return cache.reused
+
+    assert list(map(reused, ["rgb8", "rgb8", "bgr8"])) == [0, 1, 0]
 
 
 def test_the_cache_knows_weights_by_their_values_and_not_their_path(extractor, weights_folder):
@@ -137,10 +200,14 @@ def test_an_unreadable_image_is_left_out_for_every_method(mroi, street, vectors,
         ("--method x=seqslam,bitz=3", "bitz"),
         ("--method x=seqslam,image_size=3", "setting"),
         ("--method x=default,layers=conv9", "conv9"),
+        ("--method x=seqslam,projection=3", "takes an array"),
         ("--weights day.npy", "suit no method"),
         ("--output day.npy/out", "not a folder"),
         ("--output day/out", "lies in the source"),
         ("--angle 40", "--angle"),
+        ("--within 50", "--map_positions"),
+        ("--within 0", "above 0"),
+        ("--method x=day.npy,night.npy --rotations 4", "cannot be turned"),
     ],
 )
 def test_a_mistake_stops_it_before_any_work(
@@ -167,6 +234,8 @@ def test_weights_reach_only_the_recipes_that_they_suit(alexnet, weights_folder):
     assert weights_of(methods, caffe, weights_folder) == [weights_folder, caffe, None, "mine", None]
     with pytest.raises(MroiError, match="alexnet or vggm"):
         weights_of(["mroi-alexnet", "mroi-vggm"], caffe)
+    with pytest.raises(MroiError, match=r"suit no method .*conv9"):
+        weights_of(["holistic,layers=conv9"], caffe)
 
 
 @pytest.mark.slow
