@@ -261,12 +261,13 @@ class Store(Database):
         """
         # The plus keeps SQLite from walking the whole index to spare itself a small sort.
         some = "WHERE id IN (SELECT ? UNION SELECT id FROM places WHERE id >= ?) ORDER BY +"
-        query = f"""SELECT id, CAST(traverse AS INTEGER), IFNULL(CAST(frame + 1 AS INTEGER), 0)
+        query = f"""SELECT IFNULL(id, -1), IFNULL(CAST(traverse AS INTEGER), -1),
+            IFNULL(CAST(frame + 1 AS INTEGER), 0)
             FROM places {some if start else "ORDER BY"} traverse, frame, id"""
         with self.transaction() as database:
             found = database.execute(query, (also, start) if start else ())
             table: np.ndarray = np.fromiter(found, np.dtype((np.int64, 3)))
-            if not start and (len(table) != place_count(database) or (table < 0).any()):
+            if (table < 0).any() or (not start and len(table) != place_count(database)):
                 raise Damage("its places are not numbered from 0")
             return table
 
