@@ -3,6 +3,7 @@
 This is the one file that decides where a map's codes and landmarks are kept.
 """
 
+import dataclasses
 import functools
 import math
 import threading
@@ -80,6 +81,11 @@ class Table:
     def is_rough(self) -> bool:
         return self._layout.is_rough
 
+    @property
+    def _holds_landmarks(self) -> bool:
+        """Whether a shortlist's landmarks are on the device, in the one block."""
+        return bool(self._method.shortlist and self._blocks and self._layout.has_landmarks)
+
     def refresh(self, expected_queries: float = 0) -> None:
         """Takes in the places that were added. Many queries make it worth loading landmarks."""
         with self._lock:
@@ -100,8 +106,7 @@ class Table:
             self._places_seen = max(count, self._places_seen)
             is_live = math.isinf(expected_queries)
             if self._method.shortlist and is_live and not self._is_ready_to_grow:
-                self._codes.prepare_to_grow()
-                self._is_ready_to_grow = True
+                self._prepare_to_grow()
 
     def shortlist(self, queries: Features, length: int) -> Shortlist:
         """Each query's nearest places here, by global code or else by score, on the host."""
@@ -132,8 +137,8 @@ class Table:
     def landmarks(self, place_ids: np.ndarray) -> Features:
         """A shortlist's landmarks: from the device if they are all there, else from the file."""
         with self._lock:
-            is_loaded = self._method.shortlist and self._blocks and self._layout.has_landmarks
-            if is_loaded and place_ids.max() < self._codes.loaded:
+            # A map may have outgrown its block, and a class's table may know of newer places.
+            if self._holds_landmarks and place_ids.max() < min(len(self), self._layout.rows):
                 return self._blocks[0].landmarks_at(place_ids)
         return self._store.landmarks(place_ids)
 
@@ -150,9 +155,25 @@ class Table:
         )
         return bool(is_few and is_same)
 
+    def _prepare_to_grow(self) -> None:
+        """Compiles now what the first query after an addition would wait for."""
+        self._codes.prepare_to_grow()
+        if self._holds_landmarks:
+            block, nowhere = self._blocks.pop(), np.array([NO_PLACE], np.int32)
+            self._blocks.append(
+                self._written(block, nowhere, self._layout.rows, len(self), self._layout)
+            )
+        self._is_ready_to_grow = True
+
     def _extend(self, place_ids: np.ndarray) -> None:
         if len(new := place_ids[len(self) :]):
-            self._codes.extend(self._store.global_codes(new, len(new)))
+            codes = self._store.global_codes(new, len(new))
+            if self._holds_landmarks:
+                fitting = place_ids[: self._layout.rows]
+                self._blocks.append(
+                    self._filled(self._blocks.pop(), fitting, len(self), self._layout)
+                )
+            self._codes.extend(codes)
             self._place_ids = place_ids
 
     def _layout_for(self, places: int, expected_queries: float) -> Layout:
@@ -197,7 +218,9 @@ class Table:
         # If a read fails, the next refresh starts afresh.
         self._blocks, self._place_ids, self._places_seen = [], place_ids[:0], 0
         self._codes = Codes(self._method.global_words)
-        for start in range(held - held % layout.rows, len(place_ids), layout.rows):
+        # Landmarks that come later need a block to go into, even if the map is still empty.
+        stop = max(len(place_ids), bool(self._method.shortlist and layout.has_landmarks))
+        for start in range(held - held % layout.rows, stop, layout.rows):
             own, block = place_ids[start : start + layout.rows], None
             if start < held:
                 block = blocks.pop()
@@ -210,6 +233,7 @@ class Table:
         self._blocks, self._place_ids, self._layout = blocks, place_ids, layout
         if self._method.shortlist and blocks:
             self._codes = Codes(self._method.global_words, blocks[0].index, len(place_ids))
+            blocks[0] = dataclasses.replace(blocks[0], index=None)  # A write uses its buffers up.
 
     def _filled(
         self, block: DeviceMap, place_ids: np.ndarray, held: int, layout: Layout
@@ -217,12 +241,17 @@ class Table:
         """Writes the places after the first `held` into the block's own memory."""
         step = min(_PLACES_A_WRITE, layout.rows)
         for row in range(held, len(place_ids), step):
-            ids = place_ids[row : row + step]
-            new = self._store.landmarks(padded(ids, step))
-            new = _rough(self._method, new) if layout.is_rough else new
-            rows = np.arange(row, row + step, dtype=np.int32)
-            block = _extended(block, rows, new, np.int32(len(place_ids)))
+            block = self._written(block, place_ids[row : row + step], row, len(place_ids), layout)
         return block
+
+    def _written(
+        self, block: DeviceMap, place_ids: np.ndarray, row: int, count: int, layout: Layout
+    ) -> DeviceMap:
+        """One write, from `row` on. Rows past the block's last are ignored."""
+        step = min(_PLACES_A_WRITE, layout.rows)
+        new = self._store.landmarks(padded(place_ids, step))
+        new = _rough(self._method, new) if layout.is_rough else new
+        return _extended(block, np.arange(row, row + step, dtype=np.int32), new, np.int32(count))
 
 
 def capacity_for(places: int, mesh: Mesh | None = None) -> int:

@@ -43,6 +43,17 @@ def test_landmarks_that_are_newer_than_the_table_come_from_the_file(store):
     assert table.landmarks(np.array([[0, 1]])).mask.all()
 
 
+def test_new_landmarks_join_those_on_the_device_until_its_block_is_full(store, monkeypatch):
+    monkeypatch.setattr("mroi_jax.search.table._SMALLEST_CAPACITY", 8)
+    table = loaded_table(store)
+    for place_id in range(1, 10):
+        add_place(store)
+        table.refresh(np.inf)
+        mask = table.landmarks(np.array([[0, place_id]])).mask
+        assert mask.all()
+        assert isinstance(mask, jax.Array) == (place_id < 8)
+
+
 def test_a_dropped_table_frees_the_device_without_waiting_for_a_collection(store):
     gc.disable()
     try:
