@@ -62,6 +62,16 @@ class PixelReader(abc.ABC):
         return []
 
 
+class RecordingReader(PixelReader):
+    """For frames that are fetched in order, by a `start_reading` that a subclass must override."""
+
+    __slots__ = ()
+
+    def read(self, size: Target) -> Picture:
+        with contextlib.ExitStack() as stack:
+            return next(self.start_reading([self], size, stack)).result()
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class FileReader(PixelReader):
     path: Path

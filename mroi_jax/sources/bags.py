@@ -14,7 +14,7 @@ from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target, cause_of
 from mroi_jax.frames.names import BAG_SUFFIXES
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.frames.pixels import PixelReader, decoding_pool
+from mroi_jax.frames.pixels import RecordingReader, decoding_pool
 from mroi_jax.positions.clocks import with_stamp
 from mroi_jax.sources.bag_clocks import clock_of, times_of
 from mroi_jax.sources.bag_files import Bag, Message, named_topic, open_bag
@@ -65,7 +65,7 @@ def list_cameras(path: Path) -> list[list[Frame]]:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class BagReader(PixelReader):
+class BagReader(RecordingReader):
     """One image message.
 
     Attributes:
@@ -82,10 +82,6 @@ class BagReader(PixelReader):
 
     def digest(self) -> bytes:
         return self.data_digest
-
-    def read(self, size: Target) -> Picture:
-        with contextlib.ExitStack() as stack:
-            return next(self.start_reading([self], size, stack)).result()
 
     @classmethod
     def start_reading(

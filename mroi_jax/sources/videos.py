@@ -11,7 +11,7 @@ from mroi_jax.errors import MroiError, UnreadableImageError
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.images import Picture, Target
 from mroi_jax.frames.options import SourceOptions
-from mroi_jax.frames.pixels import PixelReader
+from mroi_jax.frames.pixels import RecordingReader
 from mroi_jax.positions.camera_tracks import camera_track
 from mroi_jax.positions.tracks import place_on_track
 from mroi_jax.sources.video_clocks import find_clock
@@ -63,15 +63,11 @@ def _telemetry(path: Path, options: SourceOptions) -> Telemetry:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class VideoReader(PixelReader):
+class VideoReader(RecordingReader):
     frame: VideoFrame
 
     def digest(self) -> bytes:
         return self.frame.digest
-
-    def read(self, size: Target) -> Picture:
-        with contextlib.ExitStack() as stack:
-            return next(self.start_reading([self], size, stack)).result()
 
     @classmethod
     def start_reading(

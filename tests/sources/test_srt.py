@@ -42,16 +42,16 @@ def steps_north(frames):
     return [x.position and round((x.position.latitude - 48) / 1e-4, 2) for x in frames]
 
 
-@pytest.mark.parametrize(
-    ("name", "first"),
-    [
-        ("air2s.srt", (41.424724, 2.234156)),
-        ("mavic_air2.srt", (41.420684, 2.162162)),
-        ("mavic_mini.SRT", (48.0771, -121.7458)),
-        ("p4_rtk.SRT", (-34.237922, -58.851745)),
-        ("p4p_sample.SRT", (47.4692, 8.2090)),
-    ],
-)
+FIRST_FIXES = [
+    ("air2s.srt", (41.424724, 2.234156)),
+    ("mavic_air2.srt", (41.420684, 2.162162)),
+    ("mavic_mini.SRT", (48.0771, -121.7458)),
+    ("p4_rtk.SRT", (-34.237922, -58.851745)),
+    ("p4p_sample.SRT", (47.4692, 8.2090)),
+]
+
+
+@pytest.mark.parametrize(("name", "first"), FIRST_FIXES)
 def test_real_logs(data, tmp_path, name, first):
     path = shutil.copy(data / "devices/dji" / name, tmp_path / name)
     frames = listed(write_clip(path.with_suffix(".mp4"), stamps=range(4)))

@@ -14,6 +14,7 @@ from mroi_jax.frames.options import SourceOptions
 from mroi_jax.positions import fit as fit_reader
 from mroi_jax.sources.listing import list_frames
 from tests.damage import capped, fuzz
+from tests.sources.test_srt import FIRST_FIXES
 
 NOON = 1717156800  # 2024-05-31 12:00 UTC.
 FIXES = [(second, -48 - second / 1e4, -11.0) for second in range(8)]
@@ -216,16 +217,7 @@ def test_the_sample_tracks(data, name):
     assert [frame.position[0] for frame in frames] == pytest.approx([48.0001, 48.0005], abs=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("name", "first"),
-    [
-        ("air2s.srt", (41.424724, 2.234156)),
-        ("mavic_air2.srt", (41.420684, 2.162162)),
-        ("mavic_mini.SRT", (48.0771, -121.7458)),
-        ("p4_rtk.SRT", (-34.237922, -58.851745)),
-        ("p4p_sample.SRT", (47.4692, 8.2090)),
-    ],
-)
+@pytest.mark.parametrize(("name", "first"), FIRST_FIXES)
 def test_a_drones_subtitles_can_be_named_as_the_track(data, name, first):
     frames = [Frame("flight.mp4#0", "unread.jpg", number=0, seconds=0)]
     options = SourceOptions(positions=data / "devices" / "dji" / name)
