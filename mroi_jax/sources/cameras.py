@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mroi_jax.errors import MroiError
-from mroi_jax.frames.decoding import MAX_PIXELS
 from mroi_jax.frames.frame import Frame
 from mroi_jax.frames.options import SourceOptions
 from mroi_jax.sources.addresses import address_of
 from mroi_jax.sources.live import LiveSource
+from mroi_jax.sources.video_index import lenient_tags, pixel_aspect, pixel_limit
 from mroi_jax.sources.video_pixels import rgb_pixels
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ TIMEOUT = 10.0
 
 _SECONDS_TO_CLOSE = 1.0
 _CLOSED = "the connection was closed"
-_MOST_STRETCH = 4  # Of a pixel. Only damage asks for more.
-_PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}
 # By default FFmpeg studies a stream for five seconds before it gives a frame.
 _SHORT_PROBE = {"analyzeduration": "500000", "fpsprobesize": "0"}
 _PLAYLISTS = ("hls", "dash", "rtsp")  # Their size in bytes says nothing of the video.
@@ -97,16 +95,14 @@ class Camera(LiveSource):
         import av
 
         address, cause = self._address, None
-        # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8.
-        lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
         try:
             with av.open(
                 address.target,
                 format=address.format,
-                options=dict(_PIXEL_LIMIT),
+                options=pixel_limit(),
                 container_options=_SHORT_PROBE | dict(address.options),
                 timeout=self._timeout + _SECONDS_TO_CLOSE,  # It only ends this thread.
-                **lenient,
+                **lenient_tags(),
             ) as container:
                 handover.is_patient = _has_an_end(container)
                 yield from self._numbered(container, handover)
@@ -126,8 +122,8 @@ class Camera(LiveSource):
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise self._failure("it has no pictures in a known codec")
-        stream.codec_context.options = dict(_PIXEL_LIMIT)
-        aspect = min(max(float(stream.sample_aspect_ratio or 1), 1 / _MOST_STRETCH), _MOST_STRETCH)
+        stream.codec_context.options = pixel_limit()
+        aspect = pixel_aspect(stream)
         number = -1
         for packet in _packets(container):
             if handover.is_closed:

@@ -84,15 +84,13 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
 
     if not path.is_file():  # A pipe or a device may never end.
         raise _undecodable(path, "not a plain file")
-    limit: dict[str, Any] = {"max_pixels": str(MAX_PIXELS)}
-    # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8. 19 has no such argument.
-    lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+    limit = pixel_limit()
     try:
         with av.open(
             f"file:{path}",
             options=limit,
             container_options={"format_whitelist": _CONTAINERS},
-            **lenient,
+            **lenient_tags(),
         ) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
@@ -103,6 +101,23 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
             yield container, stream
     except (av.FFmpegError, OSError) as error:
         raise _undecodable(path, error.strerror or str(error)) from error
+
+
+def pixel_limit() -> dict[str, Any]:
+    """FFmpeg's option that refuses a frame before it sets memory aside for it."""
+    return {"max_pixels": str(MAX_PIXELS)}
+
+
+def lenient_tags() -> dict[str, Any]:
+    """For `av.open`. PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8."""
+    import av
+
+    # PyAV 19 has no such argument.
+    return {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
+
+def pixel_aspect(stream: "VideoStream") -> float:
+    return min(max(float(stream.sample_aspect_ratio or 1), 1 / _MOST_STRETCH), _MOST_STRETCH)
 
 
 def readable_packets(container: "InputContainer", stream: "Stream") -> Iterator["Packet"]:
@@ -134,7 +149,7 @@ def index_video(path: Path) -> list[VideoFrame]:
             shown = [frame for frame in shown if frame[0] <= (packets[-1].dts or 0)]
         if not shown:
             raise _undecodable(path, "it has no whole frame")
-        aspect = min(max(float(stream.sample_aspect_ratio or 1), 1 / _MOST_STRETCH), _MOST_STRETCH)
+        aspect = pixel_aspect(stream)
     video = Video(path, display, aspect, is_stamped, len(shown) if is_cut_off else None)
     return [
         VideoFrame(video, number, (stamp - shown[0][0]) * tick, digest, stamp, needed)
